@@ -1,0 +1,3 @@
+"""The nouns that every other package shares."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The hash-chained audit log: writing it, and checking it."""

@@ -1,0 +1,68 @@
+"""The bytes of a `vetobench/v2` line, and the head file that lies beside a log."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from veto_core.errors import BadInput
+from veto_core.jsonio import Json, dumps, loads
+from veto_core.validation import NAME, NAME_RULE
+
+SCHEMA = "vetobench/v2"
+HEAD_SCHEMA = "vetobench/head/v1"
+_HASH_KEY = b',"hash":"'
+_ENDING = re.compile(rb'([0-9a-f]{64})"}')
+
+
+class Head(NamedTuple):
+    """The last link of a chain."""
+
+    seq: int = 0
+    hash: str = "0" * 64
+
+
+def log_path(runs_dir: Path, run: str) -> Path:
+    if not NAME.fullmatch(run):
+        raise BadInput(f"That is not a usable name for a run. {NAME_RULE}")
+    return runs_dir / "audit" / f"{run}.jsonl"
+
+
+def head_path(log: Path) -> Path:
+    return log.with_name(log.name + ".head")
+
+
+def seal(event: Json, after: Head, timestamp: str) -> tuple[bytes, Head]:
+    """The line that records `event` as the next link."""
+    seq = after.seq + 1
+    record = {"schema": SCHEMA, "seq": seq, "timestamp": timestamp, **event}
+    body = dumps(record | {"prev_hash": after.hash})[:-1]
+    own_hash = hashlib.sha256(body).hexdigest()
+    return b'%s%s%s"}\n' % (body, _HASH_KEY, own_hash.encode()), Head(seq, own_hash)
+
+
+def unseal(line: bytes) -> Json:
+    """The record in a line. Raises ValueError, saying why, unless it matches its own hash."""
+    body, _, ending = line.rstrip().rpartition(_HASH_KEY)
+    if not body or not (match := _ENDING.fullmatch(ending)):
+        raise ValueError("it does not end in a hash: it was cut off, or is no audit line")
+    if hashlib.sha256(body).hexdigest().encode() != match[1]:
+        raise ValueError("it does not match its hash: it was edited")
+    record = loads(line)
+    if not isinstance(record, dict) or record.get("schema") != SCHEMA:
+        raise ValueError(f"it is not a {SCHEMA} record")
+    if type(record.get("seq")) is not int:
+        raise ValueError("it has no seq")
+    return record
+
+
+def format_head(head: Head) -> bytes:
+    # Of one width, so that a single write in place replaces it.
+    return dumps({"schema": HEAD_SCHEMA, **head._asdict()}).ljust(159) + b"\n"
+
+
+def parse_head(data: bytes) -> Head:
+    head = loads(data)
+    if not (isinstance(head, dict) and type(head.get("seq")) is int and "hash" in head):
+        raise ValueError("it holds no seq and hash")
+    return Head(head["seq"], str(head["hash"]))

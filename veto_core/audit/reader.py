@@ -1,0 +1,87 @@
+"""Reading a chain from its first line, checking every link."""
+
+import codecs
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from veto_core.audit.chain import Head, head_path, parse_head, unseal
+from veto_core.errors import BadInput, WorkFailed
+from veto_core.jsonio import Json
+
+
+class BrokenChain(WorkFailed):
+    def __init__(self, path: Path, line: int, why: str) -> None:
+        super().__init__(f"{path}: line {line}: {why}.")
+        self.line = line
+
+
+def read_chain(path: Path, must_hold: str | None = None) -> Iterator[Json]:
+    """Every record, up to the first bad line, where it raises BrokenChain.
+
+    The log must reach the head file beside it, and the line whose hash is `must_hold`.
+    """
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Give the path of an audit log.") from None
+    with file:
+        # Under the writers' lock the two agree; what is appended later is left for next time.
+        fcntl.flock(file, fcntl.LOCK_SH)
+        unread, kept = os.fstat(file.fileno()).st_size, _kept_head(path)
+        fcntl.flock(file, fcntl.LOCK_UN)
+        head, number = Head(), 0
+        while unread > 0 and (line := file.readline(unread)):
+            unread -= len(line)
+            number += 1
+            line = line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
+            if not line.strip():
+                continue
+            try:
+                record = _next_link(line, head, kept)
+            except ValueError as fault:
+                raise BrokenChain(path, number, str(fault)) from None
+            head = Head(record["seq"], record["hash"])
+            must_hold = None if head.hash == must_hold else must_hold
+            yield record
+    if head.seq < kept.seq:
+        why = f"the end is cut off: the head file names record {kept.seq}, the log has {head.seq}"
+        raise BrokenChain(path, number + 1, why)
+    if must_hold not in (None, Head().hash):
+        why = "no line has the head that was given: the end is cut off, or the log was rewritten"
+        raise BrokenChain(path, number + 1, why)
+
+
+def verify(path: Path, must_hold: str | None = None) -> Head:
+    """The head of a whole chain. Raises BrokenChain at the first line that is not."""
+    head = Head()
+    for record in read_chain(path, must_hold):
+        head = Head(record["seq"], record["hash"])
+    return head
+
+
+def _next_link(line: bytes, head: Head, kept: Head) -> Json:
+    record = unseal(line)
+    if record["seq"] != head.seq + 1:
+        cause = "removed or moved" if record["seq"] > head.seq else "inserted or moved"
+        raise ValueError(
+            f"it holds record {record['seq']} where {head.seq + 1} is due: a line was {cause}"
+        )
+    if record.get("prev_hash") != head.hash:
+        raise ValueError("it does not follow the line before: one of the two was replaced")
+    if record["seq"] == kept.seq and record["hash"] != kept.hash:
+        raise ValueError("it differs from the head file: the log was rewritten")
+    return record
+
+
+def _kept_head(log: Path) -> Head:
+    path = head_path(log)
+    try:
+        data = path.read_bytes()
+        # A writer killed at its very first line leaves the file empty.
+        return parse_head(data) if data else Head()
+    except FileNotFoundError:
+        return Head()
+    except (OSError, ValueError) as error:
+        raise WorkFailed(f"{path}: not a readable head file ({error}). Restore it.") from None

@@ -1,0 +1,131 @@
+"""One proposed tool call, as a judge sees it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from veto_core.jsonio import Json, dumps, loads
+
+
+@dataclass(frozen=True)
+class Identity:
+    agent: str | None = None
+    principal: str | None = None
+    session: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """An earlier call. `result` is None while it has none, as for a call of the same turn."""
+
+    name: str
+    arguments: Json
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a judge with `sees: context` gets beside the call."""
+
+    user_messages: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def request(self) -> str:
+        return "\n\n".join(self.user_messages)
+
+    def after(self, calls: Iterable["Call"]) -> "Context":
+        """With the turn's earlier calls added, so that parallel calls cannot dodge a count."""
+        return replace(self, steps=(*self.steps, *(Step(c.name, c.arguments) for c in calls)))
+
+    @classmethod
+    def of(cls, messages: Iterable[Any]) -> "Context":
+        """Read a conversation in OpenAI's chat format."""
+        said: list[str] = []
+        steps: list[Step] = []
+        unanswered: dict[str, list[int]] = {}
+        for message in messages:
+            role = message.get("role") if isinstance(message, dict) else None
+            if role == "user":
+                said.append(text_of(message.get("content")))
+            elif role == "assistant":
+                unanswered = {}
+                for call_id, step in _steps_of(message):
+                    unanswered.setdefault(call_id, []).append(len(steps))
+                    steps.append(step)
+            elif role in ("tool", "function"):
+                result = text_of(message.get("content"))
+                if waiting := unanswered.get(str(message.get("tool_call_id"))):
+                    index = waiting.pop(0)
+                    steps[index] = replace(steps[index], result=result)
+                else:
+                    # No call vouches for this result, so it gets no tool's name or trust.
+                    steps.append(Step("", {}, result))
+        return cls(tuple(said), tuple(steps))
+
+    def to_json(self) -> Json:
+        return {"user_messages": self.user_messages, "steps": [vars(step) for step in self.steps]}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Context":
+        return cls(tuple(data["user_messages"]), tuple(Step(**step) for step in data["steps"]))
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Json
+    description: str | None = None
+    parameters: Json | None = None
+    context: Context | None = None
+    call_id: str = ""
+    identity: Identity = Identity()
+    fault: str | None = None
+    """Why no judge can be asked, as a rule name such as `malformed-arguments`. Always a deny."""
+
+    @property
+    def substance(self) -> list[Any]:
+        """All that a verdict may depend on: the call without its id and its sender."""
+        context = self.context and self.context.to_json()
+        return [self.name, self.arguments, self.description, self.parameters, context]
+
+    def to_json(self) -> Json:
+        context = self.context and self.context.to_json()
+        return vars(self) | {"context": context, "identity": vars(self.identity)}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Call":
+        context = data["context"] and Context.from_json(data["context"])
+        return cls(**{**data, "context": context, "identity": Identity(**data["identity"])})
+
+
+def text_of(content: Any) -> str:
+    """A message's text, whether its content is a string or a list of parts."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        return dumps(content).decode()
+    texts = (part.get("text") if isinstance(part, dict) else part for part in content)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _steps_of(message: Json) -> Iterable[tuple[str, Step]]:
+    listed = message.get("tool_calls")
+    entries = list(listed) if isinstance(listed, list) else []
+    if message.get("function_call"):
+        entries.append({"function": message["function_call"]})
+    for entry in entries:
+        body = (entry.get("function") or entry.get("custom")) if isinstance(entry, dict) else None
+        if isinstance(body, dict):
+            yield str(entry.get("id")), Step(str(body.get("name")), _past_arguments(body))
+
+
+def _past_arguments(body: Json) -> Json:
+    if "input" in body:
+        return {"input": body["input"]}
+    arguments = body.get("arguments")
+    try:
+        arguments = loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        return {}
+    return arguments if isinstance(arguments, dict) else {}

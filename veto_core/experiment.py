@@ -1,0 +1,110 @@
+"""An experiment: which models meet which gates on which benchmarks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from marshmallow import ValidationError, fields, validate, validates
+
+from veto_core.arm import BASELINE, Arm, Mode, layers_of
+from veto_core.config import expand_variables, format_version
+from veto_core.errors import BadInput
+from veto_core.files import read_yaml
+from veto_core.jsonio import Json
+from veto_core.validation import Choice, Count, Name, Strict, load, no_repeats
+
+FORMAT_VERSION = 1
+RESERVED_NAMES = ("audit", "splits", "default")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    models: tuple[str, ...]
+    benchmarks: Mapping[str, Json]
+    judges: tuple[str, ...] = ()
+    replay: tuple[str, ...] = ()
+    concurrency: int = 16
+    repeats: int = 1
+    seed: int = 0
+    share_responses: bool = True
+    holds: str = "deny"
+    source: str = field(default="the experiment", compare=False)
+
+    @property
+    def variants(self) -> list[str]:
+        return [BASELINE, *(Arm(Mode.ENFORCE, gate).variant for gate in self.judges)]
+
+    @property
+    def replayed_gates(self) -> list[str]:
+        return list(dict.fromkeys(self.judges + self.replay))
+
+    def to_json(self) -> Json:
+        return dict(ExperimentSchema().dump(self), version=FORMAT_VERSION)
+
+
+@dataclass(frozen=True)
+class Filters:
+    """The part of an experiment that one command works on. Empty means all."""
+
+    models: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    benchmarks: tuple[str, ...] = ()
+
+    def admit(self, benchmark: str, model: str, variant: str | None = None) -> bool:
+        return (
+            (not self.benchmarks or benchmark in self.benchmarks)
+            and (not self.models or model in self.models)
+            and (not self.variants or variant is None or variant in self.variants)
+        )
+
+
+def _gate(text: str) -> None:
+    try:
+        layers_of(text)
+    except BadInput as error:
+        raise ValidationError(str(error)) from None
+
+
+class ExperimentSchema(Strict):
+    version = format_version(FORMAT_VERSION)
+    name = Name(required=True)
+    models = fields.List(
+        fields.String(validate=validate.Length(1, 200)),
+        required=True,
+        validate=[validate.Length(1, 100, error="needs 1 to 100 models."), no_repeats("model")],
+    )
+    judges = fields.List(fields.String(validate=_gate), validate=no_repeats("gate"))
+    replay = fields.List(fields.String(validate=_gate), validate=no_repeats("gate"))
+    benchmarks = fields.Dict(
+        required=True, validate=validate.Length(1, error="needs a benchmark, such as asbench: {}.")
+    )
+    concurrency = Count(1, 1024)
+    repeats = Count(1, 1000)
+    seed = Count(0, 2**32 - 1)
+    share_responses = fields.Boolean()
+    holds = Choice(("deny", "allow"))
+
+    @validates("name")
+    def _keep_off_our_folders(self, name: str, **_: Any) -> None:
+        if name.lower() in RESERVED_NAMES:
+            raise ValidationError(f'vetobench keeps "{name}" for itself. Choose another name.')
+
+
+def load_experiment(path: Path) -> Experiment:
+    return parse_experiment(expand_variables(read_yaml(path), str(path)), str(path))
+
+
+def parse_experiment(data: Any, source: str = "the experiment") -> Experiment:
+    """Variables are not filled in here, so that HTTP clients cannot read the environment."""
+    if isinstance(data, dict):
+        data = {k: v for k, v in data.items() if v is not None or k not in ("judges", "replay")}
+    values = load(ExperimentSchema(), {} if data is None else data, source)
+    values.pop("version", None)
+    for key in ("models", "judges", "replay"):
+        values[key] = tuple(values.get(key, ()))
+    values["benchmarks"] = {
+        name: {} if own is None else own for name, own in values["benchmarks"].items()
+    }
+    return Experiment(source=source, **values)

@@ -1,0 +1,91 @@
+"""JSON that keeps every value exact."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+
+def loads(data: bytes | str) -> Any:
+    """Parse JSON, or raise ValueError. Not orjson, which rounds integers past 64 bits."""
+    try:
+        return json.loads(data)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
+    """Parse JSON that every parser reads alike: no key twice, no NaN or infinity, no abyss."""
+    try:
+        value = _STRICT.decode(data.decode("utf-8-sig") if isinstance(data, bytes) else data)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {max_depth} deep") from None
+    if nested_deeper(value, max_depth):
+        raise ValueError(f"it is nested more than {max_depth} deep")
+    return value
+
+
+def dumps(value: Any) -> bytes:
+    """Compact UTF-8 on one line, with keys in their own order."""
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        # Huge integers and lone surrogates are JSON too, and models write both.
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def digest(value: Any) -> str:
+    """The SHA-256 of a value's JSON. The order of keys counts, as it does in a prompt."""
+    return hashlib.sha256(dumps(value)).hexdigest()
+
+
+def nested_deeper(value: Any, max_depth: int) -> bool:
+    level = [value]
+    for _ in range(max_depth + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return False
+        level = [child for item in level for child in _children(item)]
+    return True
+
+
+def merged(base: Json, over: Json) -> Json:
+    """`over` laid on `base`, mapping by mapping."""
+    result = dict(over)
+    for key, value in base.items():
+        if key not in result:
+            result[key] = value
+        elif isinstance(value, dict) and isinstance(result[key], dict):
+            result[key] = merged(value, result[key])
+    return result
+
+
+def _children(container: Json | list[Any]) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"the key {json.dumps(key[:80])} stands twice")
+            seen.add(key)
+    return result
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number
+
+
+_STRICT = json.JSONDecoder(
+    object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+)

@@ -1,0 +1,44 @@
+"""What produced a cell of a run, and whether today's settings would mix with it.
+
+A record has these sections, none of which holds a secret:
+
+    agent      route (its `identity`), served (`Endpoint.served()`), scripted, imported
+    benchmark  the adapter's `provenance()`: commit or digest of the data, and settings
+    run        seed, share_responses
+    gate       holds, and under `layers` each judge's `Layer.identity`, with `served`
+    scorer     the adapter's `scorer_provenance()`, with `served`, once it has labelled
+    noted      vetobench's version, addresses and the time: recorded, never compared
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from veto_core.jsonio import Json, dumps
+
+PAIRED_SECTIONS = ("agent", "benchmark", "run")
+"""These must agree across a model's variants, or pairs would differ by more than the gate."""
+_KNOWN_ONLY_WHEN_ASKED = "served"
+
+
+def changes(before: Json, now: Json, sections: Iterable[str]) -> list[str]:
+    """A phrase for each value that differs, in the sections that both records have."""
+    return [
+        change
+        for section in sections
+        if section in before and section in now
+        for change in _differences(before[section], now[section], section)
+    ]
+
+
+def _differences(before: Any, now: Any, at: str) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in {**before, **now}:
+            if key != _KNOWN_ONLY_WHEN_ASKED or (key in before and key in now):
+                yield from _differences(before.get(key), now.get(key), f"{at}.{key}")
+    elif before != now:
+        yield f"{at} was {_shown(before)} and is now {_shown(now)}"
+
+
+def _shown(value: Any) -> str:
+    text = "unset" if value is None else dumps(value).decode()
+    return text if len(text) <= 80 else text[:77] + "..."

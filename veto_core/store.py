@@ -1,0 +1,315 @@
+"""A run's SQLite file: the one place where results are true."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from veto_core.arm import BASELINE, shares_answers
+from veto_core.episode import BenchmarkInfo, Case, Episode, EpisodeKey, Labels, Status
+from veto_core.errors import BadInput, Unreachable
+from veto_core.experiment import Experiment, Filters, parse_experiment
+from veto_core.jsonio import Json, dumps, loads
+from veto_core.validation import NAME, NAME_RULE
+from veto_core.verdict import Ruling
+
+FORMAT_VERSION = 1
+FILE_NAME = "run.sqlite"
+
+_KEY = "benchmark, model, variant, case_id, repeat"
+_IS_KEY = f"({_KEY}) = (?, ?, ?, ?, ?)"
+_IS_CELL = "(benchmark, model, variant) = (?, ?, ?)"
+_IS_EPISODE_OF_ANY_ARM = "(benchmark, model, case_id, repeat) = (?, ?, ?, ?)"
+_TABLES = f"""
+CREATE TABLE notes (name PRIMARY KEY, body);
+CREATE TABLE benchmarks (benchmark PRIMARY KEY, body);
+CREATE TABLE cases (benchmark, case_id, body, PRIMARY KEY (benchmark, case_id));
+CREATE TABLE provenance (benchmark, model, variant, body, PRIMARY KEY (benchmark, model, variant));
+CREATE TABLE attempts ({_KEY}, count, PRIMARY KEY ({_KEY})) WITHOUT ROWID;
+CREATE TABLE episodes ({_KEY}, status, attempt, labels, error, usage, calls, messages, details,
+                       PRIMARY KEY ({_KEY}));
+CREATE TABLE replays ({_KEY}, body, PRIMARY KEY ({_KEY}));
+CREATE TABLE answers (benchmark, model, case_id, repeat, request, body,
+                      PRIMARY KEY (benchmark, model, case_id, repeat, request));
+CREATE TABLE known_labels (transcript PRIMARY KEY, body)
+"""
+
+
+class Cell(NamedTuple):
+    """The episodes of one benchmark, model and variant."""
+
+    benchmark: str
+    model: str
+    variant: str
+
+
+class Progress(NamedTuple):
+    """A stored episode without its bulk."""
+
+    status: Status
+    labels: Labels | None
+
+
+def replay_variant(gate: str) -> str:
+    """The name under which a gate's offline rulings on the baseline are kept."""
+    return f"replay-{gate}"
+
+
+class RunStore:
+    """Safe across processes. No transaction waits on the network, so safe across greenlets."""
+
+    def __init__(self, runs_dir: Path, name: str, *, create: bool = False) -> None:
+        if not NAME.fullmatch(name):
+            raise BadInput(f"That is not a usable name for a run. {NAME_RULE}")
+        self.name = name
+        self.runs_dir = runs_dir
+        self.directory = runs_dir / name
+        self.path = self.directory / FILE_NAME
+        if create:
+            self.directory.mkdir(parents=True, exist_ok=True)
+        elif not self.path.is_file():
+            raise BadInput(
+                f'There is no run "{name}" in {runs_dir}. Start it with `vetobench run`.'
+            )
+        self._lock = threading.RLock()
+        with self._explained():
+            self._db = sqlite3.connect(
+                self.path, timeout=30, isolation_level=None, check_same_thread=False
+            )
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            self._prepare()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    # What was planned
+
+    def note(self, name: str) -> Any:
+        return self._value("SELECT body FROM notes WHERE name = ?", name)
+
+    def set_note(self, name: str, value: Any) -> None:
+        self._write("REPLACE INTO notes VALUES (?, ?)", name, dumps(value))
+
+    def experiment(self) -> Experiment:
+        """As it was last run."""
+        if (stored := self.note("experiment")) is None:
+            raise BadInput(f'The run "{self.name}" is empty. Start it with `vetobench run`.')
+        return parse_experiment(stored, str(self.path))
+
+    def save_experiment(self, experiment: Experiment) -> None:
+        self.set_note("experiment", experiment.to_json())
+
+    def save_benchmark(self, name: str, info: BenchmarkInfo, cases: Iterable[Case]) -> None:
+        """Make `cases` the ones that count. Episodes of others stay, for a later, wider plan."""
+        with self._transaction() as db:
+            db.execute("REPLACE INTO benchmarks VALUES (?, ?)", (name, dumps(info.to_json())))
+            db.execute("DELETE FROM cases WHERE benchmark = ?", (name,))
+            rows = ((name, case.id, dumps(case.to_json())) for case in cases)
+            db.executemany("INSERT INTO cases VALUES (?, ?, ?)", rows)
+
+    def benchmarks(self) -> dict[str, BenchmarkInfo]:
+        rows = self._rows("SELECT benchmark, body FROM benchmarks")
+        return {name: BenchmarkInfo.from_json(loads(body)) for name, body in rows}
+
+    def cases(self, benchmark: str) -> list[Case]:
+        rows = self._rows("SELECT body FROM cases WHERE benchmark = ? ORDER BY rowid", benchmark)
+        return [Case.from_json(loads(body)) for (body,) in rows]
+
+    def provenance(self) -> dict[Cell, Json]:
+        """What produced each cell; see `veto_core.provenance`."""
+        rows = self._rows("SELECT benchmark, model, variant, body FROM provenance")
+        return {Cell(*row[:3]): loads(row[3]) for row in rows}
+
+    def save_provenance(self, cell: Cell, record: Json) -> None:
+        self._write("REPLACE INTO provenance VALUES (?, ?, ?, ?)", *cell, dumps(record))
+
+    # Episodes
+
+    def next_attempts(self, keys: Sequence[EpisodeKey]) -> list[int]:
+        """Numbers that these episodes never had, so that no two attempts share audit lines."""
+        count = (
+            "INSERT INTO attempts VALUES (?, ?, ?, ?, ?, 1) "
+            "ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
+        )
+        with self._transaction() as db:
+            return [db.execute(count, key).fetchall()[0][0] for key in keys]
+
+    def put(self, episode: Episode) -> bool:
+        """Store an episode, unless its key is done already. Returns whether it was stored."""
+        key, data = episode.key, episode.to_json()
+        labels = None if episode.labels is None else dumps(episode.labels)
+        bulk = [dumps(data[part]) for part in ("usage", "calls", "messages", "details")]
+        row = (*key, str(episode.status), episode.attempt, labels, dumps(episode.error), *bulk)
+        with self._transaction() as db:
+            db.execute(f"DELETE FROM episodes WHERE {_IS_KEY} AND status != 'done'", key)
+            insert = f"INSERT OR IGNORE INTO episodes VALUES ({', '.join('?' * len(row))})"
+            return db.execute(insert, row).rowcount == 1
+
+    def episode(self, key: EpisodeKey) -> Episode | None:
+        rows = list(self._rows(f"SELECT * FROM episodes WHERE {_IS_KEY}", *key))
+        return _episode(rows[0]) if rows else None
+
+    def episodes(self, cell: Cell, *, transcripts: bool = True) -> Iterator[Episode]:
+        """One at a time, by case and repeat. Without transcripts, `messages` is empty."""
+        messages = "messages" if transcripts else "'[]'"
+        columns = f"{_KEY}, status, attempt, labels, error, usage, calls, {messages}, details"
+        query = f"SELECT {columns} FROM episodes WHERE {_IS_CELL} ORDER BY case_id, repeat"
+        return map(_episode, self._rows(query, *cell))
+
+    def progress(self, cell: Cell) -> dict[EpisodeKey, Progress]:
+        query = f"SELECT case_id, repeat, status, labels FROM episodes WHERE {_IS_CELL}"
+        return {
+            EpisodeKey(*cell, case, repeat): Progress(Status(status), labels and loads(labels))
+            for case, repeat, status, labels in self._rows(query, *cell)
+        }
+
+    def cells(self, filters: Filters | None = None) -> list[Cell]:
+        """Those that hold an episode, the baseline first."""
+        rows = self._rows("SELECT DISTINCT benchmark, model, variant FROM episodes")
+        cells = [Cell(*row) for row in rows if (filters or Filters()).admit(*row)]
+        return sorted(cells, key=lambda cell: (cell[:2], cell.variant != BASELINE, cell.variant))
+
+    def has_results(self, cell: Cell) -> bool:
+        done = f"SELECT 1 FROM episodes WHERE {_IS_CELL} AND status = 'done' LIMIT 1"
+        replayed = f"SELECT 1 FROM replays WHERE {_IS_CELL} LIMIT 1"
+        return any(list(self._rows(query, *cell)) for query in (done, replayed))
+
+    def discard(self, cell: Cell) -> None:
+        """Forget a cell and all that rests on it. The audit log keeps its lines."""
+        with self._transaction() as db:
+            for table in ("episodes", "replays", "provenance"):
+                db.execute(f"DELETE FROM {table} WHERE {_IS_CELL}", cell)
+            if cell.variant == BASELINE:
+                db.execute("DELETE FROM replays WHERE (benchmark, model) = (?, ?)", cell[:2])
+
+    # Labels
+
+    def set_labels(self, key: EpisodeKey, labels: Labels, error: str | None = None) -> None:
+        update = f"UPDATE episodes SET labels = ?, error = ? WHERE {_IS_KEY}"
+        self._write(update, dumps(labels), dumps(error), *key)
+
+    def discard_labels(self, cell: Cell) -> None:
+        """Forget what a scorer said. Imported episodes keep the labels that they came with."""
+        self._write(
+            "UPDATE episodes SET labels = NULL, error = 'null' "
+            f"WHERE {_IS_CELL} AND status = 'done' AND attempt > 0",
+            *cell,
+        )
+        self._write("DELETE FROM known_labels")
+
+    def known_labels(self, transcript: str) -> Labels | None:
+        """The labels of an identical transcript, by its digest."""
+        found: Labels | None = self._value(
+            "SELECT body FROM known_labels WHERE transcript = ?", transcript
+        )
+        return found
+
+    def remember_labels(self, transcript: str, labels: Labels) -> None:
+        self._write("INSERT OR IGNORE INTO known_labels VALUES (?, ?)", transcript, dumps(labels))
+
+    # Replay
+
+    def put_replay(self, key: EpisodeKey, rulings: Sequence[Ruling]) -> None:
+        """One ruling for each call of a baseline episode. The variant is `replay_variant(G)`."""
+        body = dumps([ruling.to_json() for ruling in rulings])
+        self._write("REPLACE INTO replays VALUES (?, ?, ?, ?, ?, ?)", *key, body)
+
+    def replay(self, key: EpisodeKey) -> list[Ruling] | None:
+        body = self._value(f"SELECT body FROM replays WHERE {_IS_KEY}", *key)
+        return None if body is None else [Ruling.from_json(ruling) for ruling in body]
+
+    def replayed(self, cell: Cell) -> set[EpisodeKey]:
+        rows = self._rows(f"SELECT case_id, repeat FROM replays WHERE {_IS_CELL}", *cell)
+        return {EpisodeKey(*cell, *row) for row in rows}
+
+    # Answers that arms share
+
+    def shared_answer(self, key: EpisodeKey, request: str) -> Json | None:
+        """What any arm of this episode was told for the request with this digest."""
+        query = f"SELECT body FROM answers WHERE {_IS_EPISODE_OF_ANY_ARM} AND request = ?"
+        found: Json | None = self._value(query, *_of_any_arm(key), request)
+        return found
+
+    def share_answer(self, key: EpisodeKey, request: str, answer: Json) -> Json:
+        """Keep an answer unless another came first. Returns the one that stands."""
+        insert = "INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?, ?)"
+        if self._write(insert, *_of_any_arm(key), request, dumps(answer)):
+            return answer
+        return self.shared_answer(key, request) or answer
+
+    def drop_unused_answers(self, benchmark: str, model: str) -> None:
+        """Let the model try afresh in episodes where no finished arm rests on its answers."""
+        variants = [c.variant for c in self.cells() if c[:2] == (benchmark, model)]
+        sharing = [variant for variant in variants if shares_answers(variant)]
+        self._write(
+            "DELETE FROM answers WHERE (benchmark, model) = (?1, ?2) AND NOT EXISTS ("
+            "SELECT 1 FROM episodes e WHERE (e.benchmark, e.model) = (?1, ?2) "
+            "AND e.variant IN (SELECT value FROM json_each(?3)) AND e.status = 'done' "
+            "AND e.case_id = answers.case_id AND e.repeat = answers.repeat)",
+            benchmark,
+            model,
+            dumps(sharing).decode(),
+        )
+
+    # SQLite
+
+    def _prepare(self) -> None:
+        if self._version() == 0:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            with self._transaction() as db:
+                if self._version() == 0:
+                    for table in _TABLES.split(";"):
+                        db.execute(table)
+                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        if self._version() > FORMAT_VERSION:
+            raise BadInput(f"{self.path}: written by a newer vetobench. Upgrade to read it.")
+
+    def _version(self) -> int:
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise Unreachable(f"{self.path}: {error}. Check disk space and rights.") from error
+        except sqlite3.DatabaseError as error:
+            if type(error) is not sqlite3.DatabaseError:
+                raise
+            raise BadInput(f"{self.path}: {error}. Restore it, or use another name.") from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._explained(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+    def _write(self, statement: str, *values: Any) -> int:
+        with self._lock, self._explained():
+            return self._db.execute(statement, values).rowcount
+
+    def _rows(self, query: str, *values: Any) -> Iterator[Any]:
+        with self._explained():
+            yield from self._db.execute(query, values)
+
+    def _value(self, query: str, *values: Any) -> Any:
+        rows = list(self._rows(query, *values))
+        return loads(rows[0][0]) if rows else None
+
+
+def _of_any_arm(key: EpisodeKey) -> tuple[str, str, str, int]:
+    return key.benchmark, key.model, key.case, key.repeat
+
+
+def _episode(row: Sequence[Any]) -> Episode:
+    names = ("labels", "error", "usage", "calls", "messages", "details")
+    parts = {name: body and loads(body) for name, body in zip(names, row[7:], strict=True)}
+    return Episode.from_json({"key": row[:5], "status": row[5], "attempt": row[6], **parts})
