@@ -1,0 +1,1 @@
+"""Benchmarks: list the cases, run one episode, label it."""

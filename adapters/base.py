@@ -1,0 +1,111 @@
+"""What a benchmark has to provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from adapters.session import Session
+from veto_core.config import Config
+from veto_core.endpoint import Endpoint
+from veto_core.episode import BenchmarkInfo, Case, Episode, Labels
+from veto_core.errors import BadInput
+from veto_core.experiment import Experiment
+from veto_core.jsonio import Json
+from veto_core.validation import Count, Strict
+
+
+class Selection(Strict):
+    """The keys of `benchmarks.<name>` in an experiment. An adapter adds its own in a subclass."""
+
+    limit = Count()
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """What came of one episode. The calls are in its session."""
+
+    messages: list[Json]
+    labels: Labels | None = None
+    """None leaves them to `Adapter.label`."""
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str | None
+    parameters: Json | None
+    origin: str
+    """The environment, agent or suite that offers it."""
+
+
+class Adapter(ABC):
+    """One instance serves a whole process, many episodes at once, under gevent.
+
+    Building it must be quick and read no checkout. Whatever is wrong with the user's settings or
+    files raises BadInput. The benchmark's own code runs in child processes.
+    """
+
+    Settings: ClassVar[type[Strict]] = Strict
+    """The keys of `benchmarks.<name>` in the configuration."""
+    Selection: ClassVar[type[Selection]] = Selection
+    scripted_models: ClassVar[tuple[str, ...]] = ()
+    """Models that the adapter plays itself, and that need no route."""
+
+    def __init__(self, name: str, settings: Json, config: Config) -> None:
+        self.name = name
+        self.settings = settings
+        self.config = config
+        self.place = f"{config.source}: benchmarks.{name}"
+
+    @abstractmethod
+    def info(self, experiment: Experiment) -> BenchmarkInfo:
+        """Its title, metrics and caveats."""
+
+    @abstractmethod
+    def cases(self, selection: Json, seed: int) -> list[Case]:
+        """The selected cases. An id means the same episode under every selection."""
+
+    @abstractmethod
+    def provenance(self, selection: Json) -> Json:
+        """What, if changed, makes old and new episodes unfit to mix. No paths, and no `limit`."""
+
+    @abstractmethod
+    def run(self, case: Case, session: Session) -> Transcript:
+        """Play one episode. Raise WorkFailed to fail it, or Unreachable to have it tried again."""
+
+    def scorer(self) -> Endpoint | None:
+        """The model that `label` asks, if any."""
+        return None
+
+    def scorer_provenance(self) -> Json:
+        """What, if changed, makes old and new labels unfit to mix."""
+        scorer = self.scorer()
+        return {"route": scorer.route.identity} if scorer else {}
+
+    def label_input(self, case: Case, episode: Episode) -> Json:
+        """All that `label` goes by. Episodes with equal input are labelled once."""
+        return {"case": case.id, "messages": episode.messages}
+
+    def label(self, label_input: Json) -> Labels:
+        """Label an episode that `run` did not. Raise UnreadableReply rather than guess."""
+        raise NotImplementedError(f"{self.name}: run() gave no labels, so it must define label()")
+
+    def tools(self, cases: Sequence[Case]) -> list[Tool]:
+        """The tools that these cases offer, for `policy skeleton`."""
+        raise BadInput(f"The benchmark {self.name} does not list its tools.")
+
+    def read_transcripts(
+        self, path: Path, model: str, variant: str
+    ) -> Iterator[tuple[Case, Episode]]:
+        """Others' labelled episodes in the file at `path`. Nothing where it has another format."""
+        return iter(())
+
+    def download(self, third_party: Path) -> Path:
+        """Fetch the benchmark at its pinned version into a folder under `third_party`."""
+        raise BadInput(f"The benchmark {self.name} has nothing to download.")
+
+    def close(self) -> None:  # noqa: B027
+        """End any child processes."""

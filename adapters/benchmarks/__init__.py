@@ -1,0 +1,1 @@
+"""One module or package per benchmark. It sets `PLUGIN` to its adapter class."""

@@ -1,0 +1,1 @@
+"""Episodes and verdicts in, statistics and reports out."""

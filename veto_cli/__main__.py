@@ -1,0 +1,3 @@
+from veto_cli.main import main
+
+main()

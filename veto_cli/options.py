@@ -1,0 +1,43 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+FILE = click.Path(path_type=Path)
+
+config_option = click.option(
+    "-c",
+    "--config",
+    "config_file",
+    type=FILE,
+    metavar="FILE",
+    help="The configuration. Default: $VETOBENCH_CONFIG, else configs/vetobench.yaml.",
+)
+experiment_option = click.option(
+    "-e",
+    "--experiment",
+    "experiment_file",
+    type=FILE,
+    metavar="FILE",
+    required=True,
+    help="The experiment.",
+)
+
+
+class ListOptions(click.Command):
+    """Lets an option that may be repeated take several values at once: `--variant a b`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [param for param in self.params if isinstance(param, click.Option)]
+        repeatable = {name for option in options if option.multiple for name in option.opts}
+        spelled_out: list[str] = []
+        current = None
+        for word in args:
+            if word.startswith("-"):
+                name = word.partition("=")[0]
+                current = name if name in repeatable else None
+            elif current and spelled_out[-1] != current:
+                spelled_out.append(current)
+            spelled_out.append(word)
+        return super().parse_args(ctx, spelled_out)

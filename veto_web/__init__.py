@@ -1,0 +1,1 @@
+"""HTTP: the proxy, the experiments API and the dashboard."""

@@ -1,0 +1,1 @@
+"""Celery and Redis: the tasks, the verdict cache, sending work and waiting for it."""
