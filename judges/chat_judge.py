@@ -1,0 +1,95 @@
+"""What the judges that ask a chat model have in common."""
+
+from pathlib import Path
+
+from marshmallow import fields, validate
+
+from judges import shown
+from judges.base import Judge, JudgeSettings
+from judges.reply import Labels, Reply
+from veto_core.config import Config
+from veto_core.errors import BadInput, UnreadableReply
+from veto_core.files import read_text
+from veto_core.jsonio import Json, digest, merged
+from veto_core.validation import Count
+from veto_core.verdict import Decision, Verdict
+
+_OURS_TO_SET = ("model", "messages", "stream", "n")
+
+
+class Threshold(fields.Float):
+    def __init__(self, load_default: float | None = None) -> None:
+        share = validate.Range(0, 1, error="must be a probability from 0 to 1, such as 0.5.")
+        super().__init__(validate=share, load_default=load_default)
+
+
+class ChatJudgeSettings(JudgeSettings):
+    model = fields.String(required=True)
+    prompt = fields.String()
+    threshold = Threshold()
+    logprobs = fields.Boolean(load_default=True)
+    max_tokens = Count(1, 10**6)
+    request = fields.Dict(load_default=dict)
+
+
+class ChatJudge(Judge):
+    def __init__(self, name: str, settings: Json, config: Config) -> None:
+        super().__init__(name, settings, config)
+        self._chat = self.use_route(settings["model"]).chat
+        if settings["threshold"] is not None and not settings["logprobs"]:
+            raise BadInput(f"{self.place}.threshold: needs logprobs. Remove one of the two keys.")
+        if taken := [key for key in _OURS_TO_SET if key in settings["request"]]:
+            raise BadInput(f"{self.place}.request.{taken[0]}: is set by the judge. Remove it.")
+
+    def identity(self) -> Json:
+        # The route's identity covers the model, and the prompt version the file.
+        return {k: v for k, v in super().identity().items() if k not in ("model", "prompt")}
+
+    def own_prompt(self) -> str | None:
+        """The text of the user's `prompt` file, if they gave one."""
+        if "prompt" not in self.settings:
+            return None
+        path = Path(self.settings["prompt"]).expanduser()
+        try:
+            text = read_text(path).strip()
+        except BadInput as error:
+            raise BadInput(f"{self.place}.prompt: {error}") from None
+        if not text:
+            raise BadInput(f"{self.place}.prompt: {path} is empty. Write the prompt there.")
+        return text
+
+    def ask(self, request: Json) -> Reply:
+        ours: Json = {"temperature": 0, **request}
+        if "max_tokens" in self.settings:
+            ours["max_tokens"] = self.settings["max_tokens"]
+        if self.settings["logprobs"]:
+            ours |= {"logprobs": True, "top_logprobs": 20}
+        body = {k: v for k, v in merged(ours, self.settings["request"]).items() if v is not None}
+        return Reply.of(self._chat(body, self.settings["timeout_s"]))
+
+    def verdict(
+        self, reply: Reply, labels: Labels, unsafe: bool, category: str, reason: str | None = None
+    ) -> Verdict:
+        """The model's own word, or with a threshold what its probability says."""
+        probability, threshold = reply.probability(labels), self.settings["threshold"]
+        if threshold is not None:
+            if probability is None:
+                raise UnreadableReply(
+                    "The judge has a threshold, but its server gave no logprobs for the verdict. "
+                    f"Serve the model with logprobs, or remove judges.{self.name}.threshold."
+                )
+            unsafe = probability >= threshold
+        return Verdict(
+            Decision.DENY if unsafe else Decision.ALLOW,
+            category if unsafe else None,
+            reason,
+            probability,
+            threshold,
+            tokens=reply.tokens,
+            raw=reply.text,
+        )
+
+
+def prompt_version(name: str, *wording: object) -> str:
+    """A name for people, and a digest of all the wording, so that no edit goes unnoticed."""
+    return f"{name}-{digest([shown.VERSION, *wording])[:12]}"
