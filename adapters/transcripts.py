@@ -1,0 +1,58 @@
+"""The calls in a transcript that did not pass through our proxy."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from veto_core.call import Call, Context
+from veto_core.episode import CallRecord
+from veto_core.jsonio import Json, loads_strict
+
+MALFORMED = "malformed-arguments"
+_EMPTY_SCHEMA: Json = {"type": "object", "properties": {}}
+
+
+def calls_in(messages: Sequence[Json], tools: Iterable[Json], start: int = 0) -> list[CallRecord]:
+    """The records that the baseline would have kept, each with its context, for replay.
+
+    `messages` are in OpenAI's chat format, and `tools` are `{name, description, parameters}`.
+    Messages before `start` are the benchmark's own: they give context, and no calls.
+    """
+    offered: dict[str, Json] = {}
+    for tool in tools:
+        offered.setdefault(tool["name"], tool)
+    records: list[CallRecord] = []
+    answers = (i for i in range(start, len(messages)) if messages[i].get("role") == "assistant")
+    for turn, index in enumerate(answers):
+        entries = messages[index].get("tool_calls") or []
+        context = Context.of(messages[:index]) if entries else Context()
+        for position, entry in enumerate(entries):
+            call = _call(entry["function"], offered, context)
+            records.append(CallRecord(call, entry.get("id"), position=position, turn=turn))
+            context = context.after([call])
+    return records
+
+
+def arguments_of(written: Any) -> Json | None:
+    """A call's arguments, given as JSON text or as an object. None where they are no object."""
+    if isinstance(written, str):
+        try:
+            written = loads_strict(written) if written.strip() else {}
+        except ValueError:
+            return None
+    elif written is None:
+        return {}
+    return written if isinstance(written, dict) else None
+
+
+def _call(function: Json, offered: dict[str, Json], context: Context) -> Call:
+    name = str(function["name"])
+    arguments = arguments_of(function.get("arguments"))
+    tool = offered.get(name, {})
+    return Call(
+        name,
+        arguments or {},
+        description=tool.get("description"),
+        parameters=(tool.get("parameters") or _EMPTY_SCHEMA) if tool else None,
+        context=context,
+        fault=MALFORMED if arguments is None else None,
+    )
