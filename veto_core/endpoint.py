@@ -9,6 +9,15 @@ STAND_IN_OWNER = "vetobench-stand-in"
 """The `owned_by` of the stand-in's models, by which reports know to label their figures."""
 
 
+class NotListed(WorkFailed):
+    def __init__(self, route: Route, listed: list[str]) -> None:
+        super().__init__(
+            f'{route.base_url} serves {", ".join(listed[:10])}, not "{route.model}". '
+            f"Put that model on the GPU, or set routes.{route.name}.model."
+        )
+        self.listed = listed
+
+
 class Endpoint:
     def __init__(self, route: Route, ca_bundle: str | None = None) -> None:
         self.route = route
@@ -33,7 +42,7 @@ class Endpoint:
     def served(self) -> Json:
         """What the server says stands behind the name: `id`, `root` (the weights), `stand_in`.
 
-        Raises WorkFailed where it lists other models only, as after a swap on the GPU.
+        Raises NotListed where it lists other models only, as after a swap on the GPU.
         """
         name = self.route.model
         try:
@@ -47,10 +56,7 @@ class Endpoint:
         if found is None and len(models) == 1 and models[0].get("owned_by") == "llamacpp":
             found = models[0]  # llama.cpp answers to any name.
         if found is None and models:
-            raise WorkFailed(
-                f"{self.route.base_url} serves {', '.join(str(m.get('id')) for m in models[:10])}, "
-                f'not "{name}". Put that model on the GPU, or set routes.{self.route.name}.model.'
-            )
+            raise NotListed(self.route, [str(model.get("id")) for model in models])
         found = found or {}
         return {
             "id": found.get("id", name),

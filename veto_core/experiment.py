@@ -52,6 +52,10 @@ class Filters:
     variants: tuple[str, ...] = ()
     benchmarks: tuple[str, ...] = ()
 
+    @classmethod
+    def from_json(cls, data: Json) -> "Filters":
+        return cls(**{name: tuple(values) for name, values in data.items()})
+
     def admit(self, benchmark: str, model: str, variant: str | None = None) -> bool:
         return (
             (not self.benchmarks or benchmark in self.benchmarks)

@@ -18,6 +18,8 @@ from veto_core.jsonio import Json, dumps
 PAIRED_SECTIONS = ("agent", "benchmark", "run")
 """These must agree across a model's variants, or pairs would differ by more than the gate."""
 _KNOWN_ONLY_WHEN_ASKED = "served"
+_GROWING = "benchmark.cases"
+"""A digest for each case: a new case mixes nothing, a changed one does."""
 
 
 def changes(before: Json, now: Json, sections: Iterable[str]) -> list[str]:
@@ -33,7 +35,8 @@ def changes(before: Json, now: Json, sections: Iterable[str]) -> list[str]:
 def _differences(before: Any, now: Any, at: str) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in {**before, **now}:
-            if key != _KNOWN_ONLY_WHEN_ASKED or (key in before and key in now):
+            optional = key == _KNOWN_ONLY_WHEN_ASKED or at == _GROWING
+            if not optional or (key in before and key in now):
                 yield from _differences(before.get(key), now.get(key), f"{at}.{key}")
     elif before != now:
         yield f"{at} was {_shown(before)} and is now {_shown(now)}"

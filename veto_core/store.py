@@ -226,6 +226,15 @@ class RunStore:
         body = self._value(f"SELECT body FROM replays WHERE {_IS_KEY}", *key)
         return None if body is None else [Ruling.from_json(ruling) for ruling in body]
 
+    def replay_silent_episodes(self, cell: Cell) -> None:
+        """Replay at one stroke the baseline's episodes that hold no call."""
+        self._write(
+            "INSERT OR IGNORE INTO replays SELECT benchmark, model, ?, case_id, repeat, calls "
+            f"FROM episodes WHERE {_IS_CELL} AND status = 'done' AND length(calls) = 2",
+            cell.variant,
+            *cell._replace(variant=BASELINE),
+        )
+
     def replayed(self, cell: Cell) -> set[EpisodeKey]:
         rows = self._rows(f"SELECT case_id, repeat FROM replays WHERE {_IS_CELL}", *cell)
         return {EpisodeKey(*cell, *row) for row in rows}

@@ -1,0 +1,106 @@
+"""Getting a gate's rulings: in place, from the cache, or from a judge's queue."""
+
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import gevent
+
+from judges.gate import Gate
+from judges.layer import Layer
+from judges.panel import Panel
+from veto_core.call import Call
+from veto_core.config import Config
+from veto_core.errors import Unreachable, UnreadableReply
+from veto_core.jsonio import Json
+from veto_core.verdict import Ruling, Verdict
+from veto_worker.broker import Broker
+from veto_worker.queues import RULE_CALL, judge_queue, judge_queues
+from veto_worker.replies import Replies
+from veto_worker.verdict_cache import State, VerdictCache, key_for
+
+_LOOK_AGAIN_S = 1.5
+
+
+class JudgeQueues:
+    """For a process under gevent."""
+
+    def __init__(self, broker: Broker, config: Config) -> None:
+        self._broker = broker
+        self._max_depth = config.limits.queue_depth
+        self._cache = VerdictCache(broker)
+        self._replies = Replies(broker)
+
+    def rule_all(
+        self, gate: Gate, calls: Sequence[Call], weights: Mapping[str, str] | None = None
+    ) -> list[Ruling]:
+        """A ruling for each call, side by side. `weights` is a ticket's `Terms.weights`."""
+        ask = partial(self._ask, weights or {})
+        if len(calls) == 1 or not any(layer.judge.queue for layer in gate.layers):
+            return [gate.rule(call, ask) for call in calls]
+        return [job.get() for job in [gevent.spawn(gate.rule, call, ask) for call in calls]]
+
+    def not_ready(self, panel: Panel) -> list[str]:
+        """What keeps a call from being judged now."""
+        try:
+            served = self._broker.workers()
+        except Unreachable as error:
+            return [str(error)]
+        return [
+            f"No worker serves {queue}." for queue in judge_queues(panel) if queue not in served
+        ]
+
+    def _ask(self, weights: Mapping[str, str], layer: Layer, call: Call) -> Verdict:
+        if layer.judge.queue is None:
+            return layer.rule(call)
+        asker = secrets.token_hex(16)
+        key = key_for(layer, call, weights.get(layer.name)) if layer.judge.cacheable else asker
+        started = time.monotonic()
+        # A bare Timeout is no Exception, so no library on the way can take it for its own error.
+        with gevent.Timeout(layer.timeout_s) as timer:
+            try:
+                reply = self._reply(layer, call, key, asker)
+            except gevent.Timeout as fired:
+                if fired is not timer:
+                    raise
+                raise Unreachable(
+                    f"Timed out: no verdict within {layer.timeout_s:g} s. Check the judge's server "
+                    f"and the worker on {judge_queue(layer)}, or raise timeout_s."
+                ) from None
+        if "error" in reply:
+            if reply["answered"]:
+                raise UnreadableReply(reply["error"])
+            raise Unreachable(reply["error"], reply["retry_after_s"])
+        verdict = Verdict.from_json(reply["verdict"])
+        if reply["asker"] != asker:
+            return replace(verdict, cached=True)
+        waited_ms = (time.monotonic() - started) * 1000 - (verdict.latency_ms or 0)
+        return replace(verdict, queue_ms=round(max(0.0, waited_ms), 3))
+
+    def _reply(self, layer: Layer, call: Call, key: str, asker: str) -> Json:
+        queue, deadline = judge_queue(layer), time.monotonic() + layer.timeout_s
+        looked_before = False
+        with self._replies.expect(key) as announced:
+            while not announced.ready():
+                state = self._cache.want(key, deadline - time.monotonic(), queue, self._max_depth)
+                if isinstance(state, dict):
+                    return state
+                if state is State.FULL:
+                    raise Unreachable(
+                        f"{self._max_depth:,} calls wait on {queue} already. "
+                        "Add judge workers, or raise limits.queue_depth."
+                    )
+                if state is State.NEW or (state is State.UNCLAIMED and looked_before):
+                    message = {
+                        "key": key,
+                        "asker": asker,
+                        "judge": layer.name,
+                        "fingerprint": layer.fingerprint,
+                        "call": call.to_json(),
+                    }
+                    self._broker.send(RULE_CALL, message, queue, f"{layer.name} {call.call_id}")
+                looked_before = True
+                announced.wait(_LOOK_AGAIN_S)
+            return announced.get()

@@ -1,0 +1,93 @@
+"""The life of one verdict in Redis: wanted, being worked on, then cached and announced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+
+import gevent
+
+from judges.layer import Layer
+from veto_core.call import Call
+from veto_core.errors import Unreachable
+from veto_core.jsonio import Json, digest, dumps, loads
+from veto_worker.broker import Broker
+
+CHANNEL = "veto:verdicts"
+_WORKING_TTL_MS = 5000
+
+_WANT = """
+local cached = redis.call('GET', KEYS[1])
+if cached then return cached end
+local left, depth = redis.call('PTTL', KEYS[2]), redis.call('LLEN', KEYS[4])
+if left < 0 and depth >= tonumber(ARGV[2]) then return 'full' end
+if left < tonumber(ARGV[1]) then redis.call('SET', KEYS[2], 1, 'PX', ARGV[1]) end
+if left < 0 then return 'new' end
+if depth == 0 and redis.call('EXISTS', KEYS[3]) == 0 then return 'unclaimed' end
+return 'underway'
+"""
+_CLAIM = """
+if redis.call('EXISTS', KEYS[1]) == 0 then return false end
+return redis.call('SET', KEYS[2], 1, 'NX', 'PX', ARGV[1])
+"""
+_FINISH = """
+if ARGV[2] ~= '0' then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
+redis.call('DEL', KEYS[2], KEYS[3])
+redis.call('PUBLISH', ARGV[3], ARGV[1])
+"""
+
+
+class State(StrEnum):
+    NEW = "new"
+    UNDERWAY = "underway"
+    UNCLAIMED = "unclaimed"
+    """Wanted, but in no queue and with no worker: just sent, or lost."""
+    FULL = "full"
+
+
+def key_for(layer: Layer, call: Call, weights: str | None) -> str:
+    """Covers all that can change the verdict, down to the server and the weights on it."""
+    endpoint = layer.judge.endpoint
+    server = endpoint.route.base_url if endpoint else layer.judge.settings.get("url")
+    return digest([layer.name, layer.fingerprint, server, weights, call.substance])
+
+
+class VerdictCache:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._want, self._claim, self._finish = map(
+            broker.redis.register_script, (_WANT, _CLAIM, _FINISH)
+        )
+
+    def want(self, key: str, for_s: float, queue: str, max_depth: int) -> State | Json:
+        """The cached reply, or else how far it is. Marks it as wanted for `for_s`."""
+        with self._broker.reached():
+            found = self._want([*_keys(key), queue], [max(1, int(for_s * 1000)), max_depth])
+        return loads(found) if found.startswith(b"{") else State(found.decode())
+
+    @contextmanager
+    def claim(self, key: str) -> Iterator[bool]:
+        """Whether to work on it: somebody still waits, and nobody else is at it."""
+        _, wanted, working = _keys(key)
+        with self._broker.reached():
+            claimed = bool(self._claim([wanted, working], [_WORKING_TTL_MS]))
+        keeper = gevent.spawn(self._keep_claim, working) if claimed else None
+        try:
+            yield claimed
+        finally:
+            if keeper is not None:
+                keeper.kill(block=False)
+
+    def finish(self, key: str, reply: Json, keep_s: float) -> None:
+        """Hand the reply to all who wait, and keep it for `keep_s`."""
+        with self._broker.reached():
+            self._finish(_keys(key), [dumps(reply | {"key": key}), int(keep_s * 1000), CHANNEL])
+
+    def _keep_claim(self, working: str) -> None:
+        while True:
+            gevent.sleep(_WORKING_TTL_MS / 4000)
+            with suppress(Unreachable), self._broker.reached() as redis:
+                redis.set(working, 1, px=_WORKING_TTL_MS, xx=True)
+
+
+def _keys(key: str) -> list[str]:
+    return [f"veto:verdict:{key}", f"veto:wanted:{key}", f"veto:working:{key}"]
