@@ -1,0 +1,1 @@
+"""The models behind the `classifier` judge: served, or local ONNX."""

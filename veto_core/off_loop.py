@@ -1,0 +1,35 @@
+"""Disk and processor work, kept off the gevent loop that live calls share."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
+from gevent import monkey
+from gevent.hub import Hub, get_hub
+from gevent.threadpool import ThreadPool
+
+T = TypeVar("T")
+
+
+def off_loop(work: Callable[[], T]) -> T:
+    """Do `work` in a real thread. It must use no socket, and nothing of the request."""
+    if not monkey.is_module_patched("socket"):
+        return work()
+
+    # gevent would print every exception that leaves a thread, expected or not.
+    def attempt() -> tuple[T] | Exception:
+        try:
+            return (work(),)
+        except Exception as error:
+            return error
+
+    outcome = _pool(get_hub()).spawn(attempt).get()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome[0]
+
+
+@cache
+def _pool(hub: Hub) -> ThreadPool:
+    """Not the hub's own pool, which resolves host names for live calls."""
+    return ThreadPool(3, hub)
