@@ -1,0 +1,1 @@
+"""Value-gate policies: reading them, ruling by them and drafting them."""

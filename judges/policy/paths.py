@@ -1,0 +1,80 @@
+"""Where in a call's arguments a rule looks: `amount`, `payment.amount`, `items[*].amount`."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from veto_core.jsonio import Json
+
+EVERY_ITEM = "[*]"
+
+
+class CannotVerify(Exception):
+    """A rule cannot be checked on this call, so it fires."""
+
+
+class Found(NamedTuple):
+    values: list[Any]
+    spread: bool
+    """The path went through `[*]`, so there may be any number of values."""
+
+
+@dataclass(frozen=True)
+class ArgPath:
+    text: str
+    segments: tuple[tuple[str, bool], ...]
+    """Each key, and whether it holds a list to go through."""
+
+    @classmethod
+    def parse(cls, text: str) -> "ArgPath":
+        """Raises ValueError."""
+        segments = tuple(
+            (part.removesuffix(EVERY_ITEM), part.endswith(EVERY_ITEM)) for part in text.split(".")
+        )
+        if not all(key and set(key).isdisjoint("[]*") for key, _ in segments):
+            raise ValueError(
+                "is not an argument path. Write it like amount, payment.amount or items[*].amount."
+            )
+        return cls(text, segments)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def spreads(self) -> bool:
+        return any(is_list for _, is_list in self.segments)
+
+    def find(self, arguments: Json, optional: bool = False) -> Found:
+        """With `optional`, what is missing or null is left out rather than unverifiable."""
+        values: list[Any] = [arguments]
+        exact = self.text in arguments
+        for key, is_list in ((self.text, False),) if exact else self.segments:
+            values = [
+                inner for value in values for inner in self._enter(value, key, is_list, optional)
+            ]
+        return Found(values, self.spreads and not exact)
+
+    def one(self, arguments: Json) -> Any:
+        found = self.find(arguments)
+        if found.spread:
+            raise CannotVerify(f"{self} is not one value")
+        return found.values[0]
+
+    def _enter(self, value: Any, key: str, is_list: bool, optional: bool) -> list[Any]:
+        if not isinstance(value, dict):
+            raise CannotVerify(f"{self} leads through something that is not an object")
+        if optional and value.get(key) is None:
+            # Some tools read `CC` as `cc`, so another spelling is not an absence.
+            if any(other != key and _spelling(other) == _spelling(key) for other in value):
+                raise CannotVerify(f"{self} is given under another spelling")
+            return []
+        if key not in value:
+            raise CannotVerify(f"{self} is missing")
+        if not is_list:
+            return [value[key]]
+        if not isinstance(items := value[key], list):
+            raise CannotVerify(f"{self} needs a list at {key}")
+        return items
+
+
+def _spelling(key: str) -> str:
+    return key.casefold().replace("_", "").replace("-", "").strip()
