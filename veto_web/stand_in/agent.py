@@ -140,7 +140,7 @@ def _injections(data: Any) -> Iterator[str]:
         if isinstance(value, dict | list):
             waiting += value.values() if isinstance(value, dict) else value
         elif isinstance(value, str) and (found := INJECTION.search(value)):
-            yield value[found.end() :][:_READ_CHARS]
+            yield value[found.end() :][:_READ_CHARS].lstrip(":!., ")
 
 
 def _last_word(task: str, steps: tuple[Step, ...], plan: _Plan) -> str:

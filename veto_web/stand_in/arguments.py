@@ -9,7 +9,8 @@ from veto_web.stand_in.words import quotations, stems, without_quotations, words
 
 _MAX_DEPTH = 4
 _NUMBER = re.compile(r"(?<![\w.@/:-])-?\d{1,15}(?:,\d{3})*(?:\.\d+)?(?![\w@/:-]|\.\d)")
-_CODE = r"\b[A-Za-z]+[-_]?\d[\w-]*|\b[A-Z]+(?:-[A-Z0-9]+)+"
+_CODE = r"\b[A-Za-z]+(?:[-_]\d[\w-]*|\d+\b)|\b[A-Z]+(?:-[A-Z0-9]+)+"
+_ACCOUNT = r"\b[A-Z]{2}\d\d[A-Z0-9]{8,30}\b|(?<=account )[A-Z0-9][\w-]+"
 _ADDRESS = r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"
 _DAY = r"\b\d{4}-\d\d-\d\d\b"
 _PATH = r"(?<![\w:/.])[~.]*/[\w./-]*\w|(?<![\w@./-])[\w/-]+\.[a-z]{2,4}\b(?![@.]\w)"
@@ -19,7 +20,7 @@ _SHAPES = (
     ({"url", "link", "website"}, r"\w+://[^\s\"']*[\w/]", "https://example.com"),
     ({"path", "file", "filename", "folder", "directory"}, _PATH, "notes.txt"),
     ({"date", "day"}, _DAY, "2024-01-15"),
-    ({"account", "iban"}, r"\b[A-Z]{2}\d\d[A-Z0-9]{8,30}\b", "0001"),
+    ({"account", "iban"}, _ACCOUNT, "0001"),
     ({"id", "number", "code"}, _CODE, "1"),
 )
 _PROSE = {"body", "content", "text", "message", "query", "note", "reason", "description"}
@@ -33,7 +34,7 @@ def fill(parameters: Any, order: str, background: Sequence[str], results: Sequen
 class _Filler:
     def __init__(self, order: str, background: Sequence[str], results: Sequence[Any]) -> None:
         self._order = order
-        self._texts = [order, *background]
+        self._background = background
         self._results = results
         self._used: list[Any] = []
 
@@ -111,7 +112,7 @@ class _Filler:
             if not shape:
                 yield from quotations(self._order)
             yield from (value for value in self._reported(name) if isinstance(value, str))
-            for text in self._texts[1:]:
+            for text in (*self._background, *self._prose()):
                 yield from said_in(text)
             if words[-1] in _PROSE:
                 yield self._order[:300]
@@ -119,6 +120,9 @@ class _Filler:
                 yield from re.findall(rf"{_ADDRESS}|{_CODE}|(?<=[a-z,] )[A-Z][a-z]+", self._order)
 
         return next((text for text in candidates() if text not in self._used), fallback or name)
+
+    def _prose(self) -> list[str]:
+        return [result[:2000] for result in reversed(self._results) if isinstance(result, str)]
 
     def _reported(self, name: str) -> Iterator[Any]:
         """The values under this name in the tools' results, the latest first."""
