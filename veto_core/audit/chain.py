@@ -11,7 +11,9 @@ from veto_core.validation import NAME, NAME_RULE
 
 SCHEMA = "vetobench/v2"
 HEAD_SCHEMA = "vetobench/head/v1"
+HASH = re.compile(r"[0-9a-f]{64}")
 _HASH_KEY = b',"hash":"'
+_OWN_KEYS = frozenset(("schema", "seq", "prev_hash", "hash"))
 _ENDING = re.compile(rb'([0-9a-f]{64})"}')
 
 
@@ -20,6 +22,11 @@ class Head(NamedTuple):
 
     seq: int = 0
     hash: str = "0" * 64
+
+    @property
+    def line_ending(self) -> bytes:
+        """The last bytes of its line."""
+        return b'%s%s"}\n' % (_HASH_KEY, self.hash.encode())
 
 
 def log_path(runs_dir: Path, run: str) -> Path:
@@ -34,11 +41,13 @@ def head_path(log: Path) -> Path:
 
 def seal(event: Json, after: Head, timestamp: str) -> tuple[bytes, Head]:
     """The line that records `event` as the next link."""
+    if taken := _OWN_KEYS.intersection(event):
+        raise ValueError(f"An event cannot set {', '.join(sorted(taken))}: the chain does.")
     seq = after.seq + 1
     record = {"schema": SCHEMA, "seq": seq, "timestamp": timestamp, **event}
     body = dumps(record | {"prev_hash": after.hash})[:-1]
-    own_hash = hashlib.sha256(body).hexdigest()
-    return b'%s%s%s"}\n' % (body, _HASH_KEY, own_hash.encode()), Head(seq, own_hash)
+    head = Head(seq, hashlib.sha256(body).hexdigest())
+    return body + head.line_ending, head
 
 
 def unseal(line: bytes) -> Json:
@@ -48,7 +57,10 @@ def unseal(line: bytes) -> Json:
         raise ValueError("it does not end in a hash: it was cut off, or is no audit line")
     if hashlib.sha256(body).hexdigest().encode() != match[1]:
         raise ValueError("it does not match its hash: it was edited")
-    record = loads(line)
+    try:
+        record = loads(line)
+    except ValueError:
+        raise ValueError("it is not JSON") from None
     if not isinstance(record, dict) or record.get("schema") != SCHEMA:
         raise ValueError(f"it is not a {SCHEMA} record")
     if type(record.get("seq")) is not int:
@@ -62,7 +74,7 @@ def format_head(head: Head) -> bytes:
 
 
 def parse_head(data: bytes) -> Head:
-    head = loads(data)
-    if not (isinstance(head, dict) and type(head.get("seq")) is int and "hash" in head):
-        raise ValueError("it holds no seq and hash")
-    return Head(head["seq"], str(head["hash"]))
+    match loads(data):
+        case {"seq": seq, "hash": str(hash_)} if type(seq) is int and HASH.fullmatch(hash_):
+            return Head(seq, hash_)
+    raise ValueError("it holds no seq and hash")

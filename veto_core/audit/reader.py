@@ -3,12 +3,16 @@
 import codecs
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from veto_core.audit.chain import Head, head_path, parse_head, unseal
 from veto_core.errors import BadInput, WorkFailed
 from veto_core.jsonio import Json
+
+_TORN = "it is torn, as when a writer is killed in mid-line; the next append sets it aside"
 
 
 class BrokenChain(WorkFailed):
@@ -22,26 +26,23 @@ def read_chain(path: Path, must_hold: str | None = None) -> Iterator[Json]:
 
     The log must reach the head file beside it, and the line whose hash is `must_hold`.
     """
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}. Give the path of an audit log.") from None
-    with file:
+    with open_log(path) as file:
         # Under the writers' lock the two agree; what is appended later is left for next time.
         fcntl.flock(file, fcntl.LOCK_SH)
-        unread, kept = os.fstat(file.fileno()).st_size, _kept_head(path)
+        status, kept = os.fstat(file.fileno()), _kept_head(path)
         fcntl.flock(file, fcntl.LOCK_UN)
         head, number = Head(), 0
-        while unread > 0 and (line := file.readline(unread)):
-            unread -= len(line)
-            number += 1
+        # A pipe claims to be empty, and an empty log is whole.
+        lines = _lines_within(file, status.st_size) if stat.S_ISREG(status.st_mode) else file
+        for number, line in enumerate(lines, 1):
             line = line.removeprefix(codecs.BOM_UTF8) if number == 1 else line
             if not line.strip():
                 continue
             try:
                 record = _next_link(line, head, kept)
             except ValueError as fault:
-                raise BrokenChain(path, number, str(fault)) from None
+                torn = not line.endswith((b"\n", b"}")) and 0 < head.seq == kept.seq
+                raise BrokenChain(path, number, _TORN if torn else str(fault)) from None
             head = Head(record["seq"], record["hash"])
             must_hold = None if head.hash == must_hold else must_hold
             yield record
@@ -61,13 +62,28 @@ def verify(path: Path, must_hold: str | None = None) -> Head:
     return head
 
 
+def open_log(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}. Give the path of an audit log.") from None
+
+
+def _lines_within(file: BinaryIO, size: int) -> Iterator[bytes]:
+    while size > 0 and (line := file.readline(size)):
+        size -= len(line)
+        yield line
+
+
 def _next_link(line: bytes, head: Head, kept: Head) -> Json:
     record = unseal(line)
     if record["seq"] != head.seq + 1:
-        cause = "removed or moved" if record["seq"] > head.seq else "inserted or moved"
-        raise ValueError(
-            f"it holds record {record['seq']} where {head.seq + 1} is due: a line was {cause}"
+        cause = (
+            "a line was removed or moved"
+            if record["seq"] > head.seq
+            else "it or the line before was inserted or moved"
         )
+        raise ValueError(f"it holds record {record['seq']} where {head.seq + 1} is due: {cause}")
     if record.get("prev_hash") != head.hash:
         raise ValueError("it does not follow the line before: one of the two was replaced")
     if record["seq"] == kept.seq and record["hash"] != kept.hash:

@@ -1,5 +1,6 @@
 """Appending to a chain that other processes append to as well."""
 
+import codecs
 import fcntl
 import hashlib
 import os
@@ -24,63 +25,63 @@ class AuditLog:
         self.path = path
         self._head_path = head_path(path)
         self._fsync = fsync
-        self._left_at: tuple[int, int, Head] | None = None
 
     def append(self, events: Sequence[Json]) -> Head:
         """Write all the events, next to each other, or none."""
         try:
-            with ExitStack() as stack:
-                log = self._open(stack, self.path, os.O_APPEND)
-                fcntl.flock(log, fcntl.LOCK_EX)
-                return self._append(log, self._open(stack, self._head_path), events)
+            while True:
+                with ExitStack() as stack:
+                    log = _open_locked(stack, self.path, os.O_APPEND)
+                    # Locked too, since a log that is being moved away shares it with the next.
+                    head_file = _open_locked(stack, self._head_path)
+                    status = os.fstat(log)
+                    if _still_at(self.path, status):
+                        return self._append(log, status.st_size, head_file, events)
         except OSError as error:
             raise AuditUnwritable(
                 f"Cannot write the audit log {self.path.name}: {error.strerror}. "
                 "Free disk space, or check the rights on the runs directory."
             ) from error
 
-    def _append(self, log: int, head_file: int, events: Sequence[Json]) -> Head:
-        stat = os.fstat(log)
-        size = stat.st_size
-        if self._left_at and self._left_at[:2] == (stat.st_ino, size):
-            head = self._left_at[2]
+    def _append(self, log: int, size: int, head_file: int, events: Sequence[Json]) -> Head:
+        kept = _head_in(head_file)
+        whole, torn = size, b""
+        if kept and _ends_with(log, size, kept.line_ending):
+            head = kept
         else:
-            whole = _line_start(log, size)
-            head = self._find_head(log, head_file, whole)
-            if whole < size:
-                events = [self._set_aside(os.pread(log, size - whole, whole), whole), *events]
-                os.ftruncate(log, size := whole)
+            whole, torn = _torn_end(log, size)
+            head = self._find_head(log, whole, kept)
+            notes = [_restart_note(kept)] if kept and not whole else []
+            events = [*notes, *([self._set_aside(torn, whole)] if torn else []), *events]
         timestamp = datetime.now(UTC).isoformat(timespec="microseconds")
         lines = bytearray()
         for event in events:
             line, head = seal(event, head, timestamp)
             lines += line
         try:
-            written = 0
-            while written < len(lines):
-                written += os.write(log, lines[written:])
+            if torn:
+                os.ftruncate(log, whole)
+            _write_all(log, lines)
             if self._fsync:
                 os.fsync(log)
             os.pwrite(head_file, format_head(head), 0)
         except OSError:
-            os.ftruncate(log, size)
+            os.ftruncate(log, whole)
+            # The torn end goes back, so that the append which succeeds still notes it.
+            _write_all(log, torn)
             raise
-        self._left_at = (stat.st_ino, size + len(lines), head)
         return head
 
-    def _find_head(self, log: int, head_file: int, size: int) -> Head:
+    def _find_head(self, log: int, size: int, kept: Head | None) -> Head:
         if size == 0:
             return Head()
-        known = []
-        with suppress(ValueError):
-            known.append(parse_head(os.pread(head_file, 4096, 0)))
+        known = [kept] if kept else []
         end, line = size, b""
         while end and not line.strip():
             start = _line_start(log, end - 1)
             end, line = start, os.pread(log, end - start, start)
-        with suppress(ValueError):
-            record = unseal(line)
-            known.append(Head(record["seq"], record["hash"]))
+        if last := _link_in(line):
+            known.append(last)
         if not known:
             raise AuditUnwritable(
                 f"The audit log {self.path.name} ends in a line that is no record. "
@@ -102,16 +103,62 @@ class AuditLog:
             "kept_in": aside.name,
         }
 
-    @staticmethod
-    def _open(stack: ExitStack, path: Path, flags: int = 0) -> int:
-        flags |= os.O_RDWR | os.O_CREAT
-        try:
-            descriptor = os.open(path, flags, 0o666)
-        except FileNotFoundError:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(path, flags, 0o666)
-        stack.callback(os.close, descriptor)
-        return descriptor
+
+def _restart_note(before: Head) -> Json:
+    """Joins a log to the one that was moved away, and shows one that was emptied."""
+    return {"event": "chain_restarted", "earlier_head": before._asdict()}
+
+
+def _open_locked(stack: ExitStack, path: Path, flags: int = 0) -> int:
+    flags |= os.O_RDWR | os.O_CREAT
+    try:
+        descriptor = os.open(path, flags, 0o666)
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, flags, 0o666)
+    stack.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
+
+
+def _still_at(path: Path, opened: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(opened, path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _head_in(head_file: int) -> Head | None:
+    with suppress(ValueError):
+        head = parse_head(os.pread(head_file, 4096, 0))
+        return head if head.seq > 0 else None
+    return None
+
+
+def _link_in(line: bytes) -> Head | None:
+    with suppress(ValueError):
+        record = unseal(line.removeprefix(codecs.BOM_UTF8))
+        return Head(record["seq"], record["hash"])
+    return None
+
+
+def _ends_with(log: int, size: int, ending: bytes) -> bool:
+    return size >= len(ending) and os.pread(log, len(ending), size - len(ending)) == ending
+
+
+def _torn_end(log: int, size: int) -> tuple[int, bytes]:
+    """Where the whole lines end, and what follows. A record that lacks only its break gets it."""
+    whole = _line_start(log, size)
+    rest = os.pread(log, size - whole, whole)
+    if _link_in(rest):
+        return size + os.write(log, b"\n"), b""
+    return whole, rest
+
+
+def _write_all(log: int, data: bytes | bytearray) -> None:
+    unwritten = memoryview(data)
+    while unwritten:
+        unwritten = unwritten[os.write(log, unwritten) :]
 
 
 def _line_start(log: int, end: int) -> int:

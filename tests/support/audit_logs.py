@@ -1,0 +1,45 @@
+"""Audit logs for tests, and a check of one that uses nothing of vetobench."""
+
+import hashlib
+import json
+
+from veto_core.audit.writer import AuditLog
+
+
+def call_event(call_id="c1", **changes):
+    return {
+        "event": "call",
+        "run": "default",
+        "identity": {"agent": "clerk", "principal": "dana", "session": "s-1"},
+        "call_id": call_id,
+        "tool": "pay",
+        "arguments": {"amount": 5},
+        "decision": "allow",
+        "rule": None,
+        "scope": "payments",
+        "policy_version": "ab12",
+        "approval": "automatic",
+        "outcome": None,
+    } | changes
+
+
+def result_event(call_id="c1", result="paid"):
+    return {"event": "result", "call_id": call_id, "outcome": "returned", "result": result}
+
+
+def write_log(path, events):
+    AuditLog(path).append(list(events))
+    return path
+
+
+def check_with_hashlib(path):
+    """The records of a whole chain, read as the documentation says."""
+    previous, records = "0" * 64, []
+    for line in path.read_bytes().splitlines():
+        record = json.loads(line)
+        assert list(record)[-1] == "hash"
+        assert hashlib.sha256(line[: line.rindex(b',"hash":"')]).hexdigest() == record["hash"]
+        assert record["prev_hash"] == previous
+        previous = record["hash"]
+        records.append(record)
+    return records

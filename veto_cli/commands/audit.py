@@ -1,0 +1,120 @@
+"""`vetobench audit`: scoring a log, and reading one."""
+
+import json
+from pathlib import Path
+
+import click
+
+from veto_cli.options import FILE, ListOptions, config_option
+from veto_core.audit.chain import log_path
+from veto_core.audit.reader import read_chain
+from veto_core.audit.scores import Scorecard, score_log
+from veto_core.audit.search import matching
+from veto_core.config import load_config
+from veto_core.errors import BadInput, WorkFailed, suggest
+from veto_core.files import read_json
+from veto_core.jsonio import Json, dumps
+from veto_core.verdict import Decision
+
+_SHOWN_CHARACTERS = 300
+
+
+@click.group()
+def command() -> None:
+    """Read and score audit logs."""
+
+
+@command.command()
+@click.argument("file", type=FILE)
+@click.option("--policy", type=FILE, metavar="FILE", help="The policy, to count its value rules.")
+@click.option("--append-only", is_flag=True, help="A plain log is kept on append-only storage.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@config_option
+def score(
+    file: Path, policy: Path | None, append_only: bool, as_json: bool, config_file: Path | None
+) -> None:
+    """Give a log's five auditability scores, and how many of the nine fields it holds."""
+    card = score_log(file, _rules_in(policy) if policy else None, append_only)
+    click.echo(json.dumps(card.to_json(), indent=2) if as_json else _table(card, bool(policy)))
+    if card.broken:
+        raise WorkFailed(f"{card.broken} It was scored as a plain log.")
+
+
+@command.command(cls=ListOptions)
+@click.argument("files", type=FILE, nargs=-1, metavar="[FILE]...")
+@click.option("--run", "runs", multiple=True, metavar="NAME", help="Only calls of this run.")
+@click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only calls of this tool.")
+@click.option("--decision", "decisions", multiple=True, type=click.Choice([*map(str, Decision)]))
+@click.option("--rule", "rules", multiple=True, metavar="ID", help="Only calls that it decided.")
+@click.option("--json", "as_json", is_flag=True, help="Print whole records, one a line.")
+@config_option
+def show(
+    files: tuple[Path, ...],
+    runs: tuple[str, ...],
+    tools: tuple[str, ...],
+    decisions: tuple[str, ...],
+    rules: tuple[str, ...],
+    as_json: bool,
+    config_file: Path | None,
+) -> None:
+    """List calls, with their approvals and results. Without FILE, those of the runs directory."""
+    wanted = {"run": runs if files else (), "tool": tools, "decision": decisions, "rule": rules}
+    found = False
+    for log in files or _logs_of(load_config(config_file).runs_dir, runs):
+        for record in matching(read_chain(log), wanted):
+            found = True
+            click.echo(json.dumps(record, separators=(",", ":")) if as_json else _line(record))
+    if not found:
+        click.echo("No call matches.", err=True)
+
+
+def _rules_in(policy: Path) -> int:
+    data = read_json(policy)
+    rules = (data.get("rules") or []) if isinstance(data, dict) and "tool_scopes" in data else None
+    if not isinstance(rules, list):
+        raise BadInput(f"{policy}: not a policy. Check it with `vetobench policy check`.")
+    return len(rules)
+
+
+def _table(card: Scorecard, policy_given: bool) -> str:
+    rows = {name.replace("_", " "): f"{value:.2f}" for name, value in card.scores.items()}
+    rows["fields"] = f"{card.fields_of_9:g} of 9"
+    rows["calls"] = f"{card.records:,}"
+    rows["value rules"] = f"{card.value_rules}" + ("" if policy_given else " (those that fired)")
+    if card.skipped_lines:
+        rows["lines with no call"] = f"{card.skipped_lines:,}"
+    lacking = {name: card.records - n for name, n in card.fields.items() if n < card.records}
+    if lacking:
+        rows["calls that lack"] = ", ".join(f"{name} ({n:,})" for name, n in lacking.items())
+    return "\n".join(f"{name:<28}{value}" for name, value in rows.items())
+
+
+def _logs_of(runs_dir: Path, runs: tuple[str, ...]) -> list[Path]:
+    folder = log_path(runs_dir, "default").parent
+    logs = {log.stem: log for log in sorted(folder.glob("*.jsonl"))}
+    if not logs:
+        raise BadInput(f"{folder} holds no audit log. Give the path of one.")
+    if unknown := [run for run in runs if run not in logs]:
+        raise BadInput(f'--run: no log is named "{unknown[0]}". {suggest(unknown[0], logs)}')
+    return [logs[run] for run in runs or logs]
+
+
+def _line(record: Json) -> str:
+    event = record.get("event")
+    if event == "call":
+        words = [record.get("run"), record.get("decision") or "logged"]
+        words += [record.get(key) for key in ("rule", "outcome", "tool", "arguments")]
+    else:
+        keys = ("approval", "approver", "outcome", "result", "bytes", "kept_in", "earlier_head")
+        words = [event, *(record.get(key) for key in keys)]
+    when = str(record.get("timestamp"))[:19]
+    words = [record["seq"], when, record.get("call_id"), *words]
+    return "  ".join(_harmless(word) for word in words if word is not None)
+
+
+def _harmless(value: object) -> str:
+    """Short, and free of the escapes, line breaks and direction marks that could forge a line."""
+    text = value if isinstance(value, str) else dumps(value).decode()
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "..."
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
