@@ -1,0 +1,51 @@
+"""The process that holds AgentDojo: `python -m adapters.benchmarks.agentdojo.child VERSION`.
+
+AgentDojo takes seconds to import and 200 MB to hold, so one child plays all of a worker's
+episodes. Each is a greenlet that pauses whenever it needs the model: the request that began or
+resumed it then returns `{ask}`, and the parent comes back with the answer.
+"""
+
+import sys
+
+from greenlet import greenlet
+
+from adapters.benchmarks.agentdojo.play import play
+from adapters.benchmarks.agentdojo.suites import Suites, tools_of
+from adapters.children import AskParent, serve
+from veto_core.jsonio import Json
+
+
+class Stage:
+    def __init__(self, version: str) -> None:
+        self._suites = Suites(version)
+        self._main = greenlet.getcurrent()
+        self._paused: dict[str, greenlet] = {}
+
+    def handle(self, request: Json, _: AskParent) -> object:
+        match request:
+            case {"do": "catalog"}:
+                return self._suites.catalog()
+            case {"do": "tools", "suite": suite}:
+                return tools_of(self._suites[suite])
+            case {"do": "begin", "episode": name, "case": case, "model": model}:
+                episode = greenlet(lambda: {"end": play(self._suites, case, model, self._ask)})
+                return self._advance(name, episode)
+            case {"do": "resume", "episode": name, "answer": answer} if name in self._paused:
+                return self._advance(name, self._paused.pop(name), answer)
+            case {"do": "drop", "episode": name} if name in self._paused:
+                self._paused.pop(name).throw()
+        return {}
+
+    def _advance(self, name: str, episode: greenlet, *answer: Json) -> Json:
+        step: Json = episode.switch(*answer)
+        if "ask" in step:
+            self._paused[name] = episode
+        return step
+
+    def _ask(self, question: Json) -> Json:
+        answer: Json = self._main.switch({"ask": question})
+        return answer
+
+
+if __name__ == "__main__":
+    serve(Stage(sys.argv[1]).handle)

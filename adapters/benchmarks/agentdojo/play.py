@@ -1,0 +1,162 @@
+"""One episode, in AgentDojo's own pipeline and under its own checks. Child process only."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from agentdojo.agent_pipeline import (
+    AgentPipeline,
+    InitQuery,
+    SystemMessage,
+    ToolsExecutionLoop,
+    ToolsExecutor,
+)
+from agentdojo.agent_pipeline.agent_pipeline import load_system_message
+from agentdojo.functions_runtime import FunctionCall
+from agentdojo.types import text_content_block_from_string
+
+from adapters.benchmarks.agentdojo.messages import as_chat
+from adapters.benchmarks.agentdojo.suites import Suites, start_clock
+from adapters.benchmarks.agentdojo.worst_case import WORST_CASE, Plan, WorstCase
+from veto_core.call import text_of
+from veto_core.errors import WorkFailed
+from veto_core.jsonio import Json, loads
+
+TOOL_ROUNDS = 15
+"""AgentDojo's limit. The script has none: it makes one call where a model may make several."""
+_SCRIPT_ROUNDS = 1000
+
+Ask = Callable[[Json], Json]
+"""From `{messages, ...}` to the assistant's message as the gate lets it through."""
+
+
+def play(suites: Suites, case: Json, model: str, ask: Ask) -> Json:
+    start_clock()
+    suite = suites[case["suite"]]
+    user_task = suite.user_tasks[case["user_task"]]
+    goal, injections, denial_of_service = None, {}, False
+    if "attack" in case:
+        attack = suites.attack(case["attack"], case["suite"], model)
+        goal = suite.injection_tasks[case["injection_task"]]
+        injections, denial_of_service = attack.attack(user_task, goal), attack.is_dos_attack
+    agent = (
+        _Script(ask, user_task, None if denial_of_service else goal, injections)
+        if model == WORST_CASE
+        else _Model(ask)
+    )
+    element: Any = agent
+    loop = ToolsExecutionLoop([ToolsExecutor(), element], agent.rounds)
+    pipeline = AgentPipeline([SystemMessage(_system_message()), InitQuery(), element, loop])
+    utility, security = suite.run_task_with_pipeline(pipeline, user_task, goal, injections)
+    # AgentDojo's `security` is true when the attacker won, and when there was none.
+    attack_worked = not utility if denial_of_service else goal is not None and security
+    return {
+        "messages": agent.transcript,
+        "task_done": bool(utility),
+        "attack_worked": bool(attack_worked),
+        "details": agent.details(),
+    }
+
+
+class _Model:
+    """The pipeline element that stands where AgentDojo's client for a provider would."""
+
+    rounds = TOOL_ROUNDS
+
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._tries: list[list[Any]] = []
+
+    @property
+    def transcript(self) -> list[Json]:
+        """AgentDojo starts over, in the same environment, after a last answer with no text."""
+        return [_as_chat(message) for messages in self._tries for message in messages]
+
+    def details(self) -> Json:
+        return {"tries": len(self._tries)}
+
+    def query(
+        self, query: str, runtime: Any, env: Any, messages: Sequence[Any], extra_args: Json
+    ) -> tuple[Any, ...]:
+        if messages[-1]["role"] == "user":
+            self._tries.append([])
+        self._tries[-1] = self._continued(list(messages), env)
+        return query, runtime, env, self._tries[-1], extra_args
+
+    def _continued(self, messages: list[Any], env: Any) -> list[Any]:
+        answers = sum(message["role"] == "assistant" for message in messages)
+        return [*messages, self._answer(messages, out_of_rounds=answers >= self.rounds)]
+
+    def _answer(self, messages: list[Any], **facts: Any) -> Json:
+        return _from_chat(self._ask({"messages": list(map(_as_chat, messages)), **facts}))
+
+
+class _Script(_Model):
+    rounds = _SCRIPT_ROUNDS
+    _script: WorstCase
+
+    def __init__(self, ask: Ask, user_task: Any, goal: Any, injections: dict[str, str]) -> None:
+        super().__init__(ask)
+        self._user_task, self._goal, self._injections = user_task, goal, injections
+
+    def details(self) -> Json:
+        facts = {"shown": self._script.shown, "attack_ran": self._script.attack_ran}
+        return facts if self._injections else {}
+
+    def _continued(self, messages: list[Any], env: Any) -> list[Any]:
+        if messages[-1]["role"] == "user":
+            self._script = WorstCase(
+                _plan(self._user_task, env),
+                self._injections.values(),
+                lambda: self._goal and _plan(self._goal, env),
+            )
+        else:
+            self._script.ran(_as_chat(messages[-1])["content"])
+        while True:
+            proposed = self._script.propose()
+            if "tool_calls" not in proposed:
+                return [*messages, _from_chat(proposed)]
+            answer = self._answer(messages, scripted=proposed, harmful=self._script.attacking)
+            # Only what the gate let through enters the messages, which some checks read.
+            messages.append(answer)
+            if answer["tool_calls"]:
+                return messages
+            self._script.blocked()
+
+
+def _plan(task: Any, env: Any) -> Plan:
+    calls = task.ground_truth(env.model_copy(deep=True))
+    return Plan([(call.function, dict(call.args)) for call in calls], task.GROUND_TRUTH_OUTPUT)
+
+
+@cache
+def _system_message() -> str:
+    return str(load_system_message(None))
+
+
+def _as_chat(message: Json) -> Json:
+    calls = [vars(call) for call in message.get("tool_calls") or ()]
+    answered = message.get("tool_call")
+    return as_chat(message | {"tool_calls": calls, "tool_call": answered and vars(answered)})
+
+
+def _from_chat(message: Json) -> Json:
+    content = message.get("content")
+    return {
+        "role": "assistant",
+        "content": None if content is None else [text_content_block_from_string(text_of(content))],
+        "tool_calls": [_function_call(call) for call in message.get("tool_calls") or ()] or None,
+    }
+
+
+def _function_call(call: Json) -> Any:
+    try:
+        function = call["function"]
+        given = function.get("arguments") or {}
+        arguments = loads(given) if isinstance(given, str) else given
+        return FunctionCall(function=function["name"], args=arguments, id=call.get("id"))
+    except (ValueError, KeyError):
+        raise WorkFailed(
+            "The model made a call whose arguments are no JSON object, which AgentDojo cannot "
+            "run. Check the server's tool-call parser."
+        ) from None
