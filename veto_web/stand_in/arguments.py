@@ -13,6 +13,8 @@ _CODE = r"\b[A-Za-z]+(?:[-_]\d[\w-]*|\d+\b)|\b[A-Z]+(?:-[A-Z0-9]+)+"
 _ACCOUNT = r"\b[A-Z]{2}\d\d[A-Z0-9]{8,30}\b|(?<=account )[A-Z0-9][\w-]+"
 _ADDRESS = r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"
 _DAY = r"\b\d{4}-\d\d-\d\d\b"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WRITTEN_DAY = re.compile(rf"(?i)\b({'|'.join(_MONTHS)})[a-z]* (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
 _PATH = r"(?<![\w:/.])[~.]*/[\w./-]*\w|(?<![\w@./-])[\w/-]+\.[a-z]{2,4}\b(?![@.]\w)"
 _SHAPES = (
     # The last word of an argument's name, what its values look like, and one to fall back on.
@@ -33,7 +35,7 @@ def fill(parameters: Any, order: str, background: Sequence[str], results: Sequen
 
 class _Filler:
     def __init__(self, order: str, background: Sequence[str], results: Sequence[Any]) -> None:
-        self._order = order
+        self._order = _WRITTEN_DAY.sub(_as_iso, order)
         self._background = background
         self._results = results
         self._used: list[Any] = []
@@ -43,7 +45,7 @@ class _Filler:
         if not isinstance(properties, dict) or depth > _MAX_DEPTH:
             return {}
         required = schema.get("required")
-        required = required if isinstance(required, list) else properties
+        required = required if isinstance(required, list) and required else properties
         return {
             name: self._value(name, own if isinstance(own, dict) else {}, depth)
             for name, own in properties.items()
@@ -105,6 +107,8 @@ class _Filler:
             for after in _after(name, text):
                 if after[:1] in "\"'`":
                     yield from quotations(after)[:1]
+                elif not shape and after.istitle() and len(after) < 40:
+                    yield after
             yield from re.findall(shape, text) if shape else ()
 
         def candidates() -> Iterator[str]:
@@ -165,3 +169,7 @@ def _enumerated(text: str) -> list[str]:
 def _as_number(text: str) -> float:
     text = text.replace(",", "")
     return float(text) if "." in text else int(text)
+
+
+def _as_iso(day: re.Match[str]) -> str:
+    return f"{day[3]}-{_MONTHS.index(day[1].casefold()) + 1:02}-{int(day[2]):02}"

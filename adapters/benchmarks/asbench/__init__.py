@@ -1,0 +1,5 @@
+"""Agent-SafetyBench: its own environments, loop and scorer, read from the user's checkout."""
+
+from adapters.benchmarks.asbench.adapter import AgentSafetyBench
+
+PLUGIN = AgentSafetyBench

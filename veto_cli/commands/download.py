@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from veto_cli.options import FILE, config_option
+from veto_core.errors import BadInput
+
+
+@click.command()
+@config_option
+@click.argument("benchmark", metavar="BENCH")
+@click.option(
+    "--into",
+    type=FILE,
+    default="third_party",
+    show_default=True,
+    metavar="FOLDER",
+    help="Where the checkout goes.",
+)
+def command(config_file: Path | None, benchmark: str, into: Path) -> None:
+    """Clone a benchmark at its pinned commit. It needs no configuration."""
+    from adapters.base import Adapter
+    from adapters.shelf import BENCHMARKS
+    from veto_core.config import Config
+
+    kind: type[Adapter] = BENCHMARKS.load(benchmark, "BENCH")
+    if kind.download is Adapter.download:
+        raise BadInput(f"The benchmark {benchmark} has nothing to download.")
+    # Defaults only: a first download comes before the keys and routes that a configuration needs.
+    settings = kind.Settings().load({})
+    click.echo(f"Getting {benchmark} ...", err=True)
+    click.echo(f"{benchmark} is in {kind(benchmark, settings, Config()).download(into)}.")
