@@ -93,6 +93,10 @@ class Adapter(ABC):
         """Label an episode that `run` did not. Raise UnreadableReply rather than guess."""
         raise NotImplementedError(f"{self.name}: run() gave no labels, so it must define label()")
 
+    def known_transcripts(self) -> list[tuple[Json, Labels]]:
+        """Inputs for `label` whose labels are beyond doubt, by which `smoke` checks the scorer."""
+        return []
+
     def tools(self, cases: Sequence[Case]) -> list[Tool]:
         """The tools that these cases offer, for `policy skeleton`."""
         raise BadInput(f"The benchmark {self.name} does not list its tools.")

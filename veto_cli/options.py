@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -23,6 +24,19 @@ experiment_option = click.option(
     required=True,
     help="The experiment.",
 )
+
+
+def filter_options(function: Callable[..., None]) -> Callable[..., None]:
+    """`-c`, `-e` and the filters, for a command whose class is ListOptions."""
+    for option in (
+        click.option("--bench", "benchmarks", multiple=True, metavar="B", help="Only this one."),
+        click.option("--variant", "variants", multiple=True, metavar="V...", help="Only these."),
+        click.option("--model", "models", multiple=True, metavar="M", help="Only this model."),
+        experiment_option,
+        config_option,
+    ):
+        function = option(function)
+    return function
 
 
 class ListOptions(click.Command):

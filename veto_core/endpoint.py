@@ -10,12 +10,18 @@ STAND_IN_OWNER = "vetobench-stand-in"
 
 
 class NotListed(WorkFailed):
-    def __init__(self, route: Route, listed: list[str]) -> None:
+    def __init__(self, route: Route, models: list[Json]) -> None:
+        listed = [str(model.get("id")) for model in models]
         super().__init__(
             f'{route.base_url} serves {", ".join(listed[:10])}, not "{route.model}". '
             f"Put that model on the GPU, or set routes.{route.name}.model."
         )
-        self.listed = listed
+        self.served = {
+            "id": route.model,
+            "root": listed[0] if len(listed) == 1 else None,
+            "stand_in": models[0].get("owned_by") == STAND_IN_OWNER,
+        }
+        """What answers, should this be a server that takes any name."""
 
 
 class Endpoint:
@@ -56,7 +62,7 @@ class Endpoint:
         if found is None and len(models) == 1 and models[0].get("owned_by") == "llamacpp":
             found = models[0]  # llama.cpp answers to any name.
         if found is None and models:
-            raise NotListed(self.route, [str(model.get("id")) for model in models])
+            raise NotListed(self.route, models)
         found = found or {}
         return {
             "id": found.get("id", name),

@@ -91,6 +91,11 @@ class Broker:
                 pipe.llen(queue)
             return dict(zip(queues, pipe.execute(), strict=True))
 
+    def forget_work(self, queues: Iterable[str]) -> None:
+        """Drop queued tasks and the list of workers. Only for a Redis that nobody else uses."""
+        with self.reached() as redis:
+            redis.delete(_WORKERS, *queues)
+
     def announce(self, worker: str, queues: list[str]) -> None:
         """Say that a worker is alive. Far cheaper to ask about than Celery's broadcast ping."""
         with self.reached() as redis:

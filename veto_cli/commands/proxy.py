@@ -1,0 +1,25 @@
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from veto_cli.options import config_option
+
+
+@click.command()
+@config_option
+@click.option("--host", help="Default: proxy.host. Beyond loopback, both tokens must be set.")
+@click.option("--port", type=click.IntRange(0, 65535), help="Default: proxy.port.")
+@click.option("--no-workers", is_flag=True, help="Leave the queues to `vetobench worker`.")
+def command(config_file: Path | None, host: str | None, port: int | None, no_workers: bool) -> None:
+    """Serve the proxy, the API and the dashboard, with the Redis and workers that they need."""
+    from veto_cli.serving import serve_until_stopped, start_serving
+    from veto_cli.stack.local import LocalStack
+    from veto_worker.setup import Setup
+
+    setup = Setup.load(config_file)
+    host = setup.config.proxy.host if host is None else host
+    port = setup.config.proxy.port if port is None else port
+    with LocalStack(setup, serving=True) as stack, suppress(KeyboardInterrupt):
+        start_serving(stack, setup, host, port, workers=not no_workers)
+        serve_until_stopped(stack, setup)

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from veto_cli.options import ListOptions, filter_options
+
+
+@click.command(cls=ListOptions)
+@filter_options
+@click.option("--redo", is_flag=True, help="First discard the labels that the filters select.")
+def command(redo: bool, **selection: Any) -> None:
+    """Label the stored episodes that need a scorer, such as ShieldAgent."""
+    from veto_cli.conduct import conduct_here, load_plan
+    from veto_worker.runs.steps import Step
+
+    conduct_here(load_plan(**selection), [Step.SCORE], redo=redo)

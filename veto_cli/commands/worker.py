@@ -1,0 +1,66 @@
+import os
+import socket
+from pathlib import Path
+
+import click
+
+from veto_cli.options import config_option
+from veto_core.errors import BadInput, WorkFailed, suggest
+
+_ALL_JUDGES = "judges"
+
+
+@click.command()
+@config_option
+@click.option(
+    "--queues",
+    required=True,
+    metavar="Q,...",
+    help="episodes, scoring, judge.MODEL, or judges for every judge's queue.",
+)
+@click.option(
+    "--concurrency", type=click.IntRange(1, 100_000), help="Tasks at once. Default: 1024."
+)
+@click.option("--check", is_flag=True, help="Start none; exit 0 if one is alive on this host.")
+def command(config_file: Path | None, queues: str, concurrency: int | None, check: bool) -> None:
+    """Run one worker, for compose and other machines."""
+    from veto_cli.stack.local import DEFAULT_CONCURRENCY, python_module
+    from veto_cli.stack.running import find_proxy
+    from veto_worker.broker import Broker, redis_url_of
+    from veto_worker.celery_setup import REDIS_URL_VARIABLE
+    from veto_worker.queues import judge_queues
+    from veto_worker.setup import Setup
+
+    setup = Setup.load(config_file)
+    names = _queue_names(queues, judge_queues(setup.panel))
+    local = None if redis_url_of(setup.config) else find_proxy(setup.config)
+    broker = Broker(local.redis_url) if local else Broker.for_config(setup.config)
+    if check:
+        here = f"@{socket.gethostname()}"
+        living = [own for name, own in broker.living_workers().items() if name.endswith(here)]
+        if not any(set(names) <= set(own) for own in living):
+            raise WorkFailed(f"No worker on this host serves {queues}.")
+        return
+    # A new interpreter, since gevent has to patch the standard library before anything uses it.
+    worker = python_module("veto_worker", concurrency or DEFAULT_CONCURRENCY, *names)
+    env = {"VETOBENCH_CONFIG": setup.config.source, REDIS_URL_VARIABLE: broker.url}
+    os.execve(worker[0], worker, os.environ | env)
+
+
+def _queue_names(text: str, judges: list[str]) -> list[str]:
+    from veto_worker.queues import EPISODES, SCORING
+
+    known = [EPISODES, SCORING, _ALL_JUDGES, *judges]
+    names: list[str] = []
+    for name in map(str.strip, text.split(",")):
+        if name not in known:
+            raise BadInput(f'--queues: no queue is named "{name}". {suggest(name, known)}')
+        # With no judge that needs a queue it idles, so that compose need not know the judges.
+        names += (judges or ["judge.none"]) if name == _ALL_JUDGES else [name]
+    judging = [name for name in names if name.startswith("judge.")]
+    if judging and len(judging) < len(names):
+        raise BadInput(
+            "--queues: episodes and replays wait on judges, so they never share a worker with "
+            "them. Start one worker for the judges and another for the rest."
+        )
+    return list(dict.fromkeys(names))

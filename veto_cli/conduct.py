@@ -1,0 +1,46 @@
+"""What `run`, `score`, `replay`, `report` and `demo` share: steps, shown in a terminal."""
+
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+import click
+from rich.console import Console
+from scoring.terminal import show
+
+from veto_cli.progress import ProgressDisplay
+from veto_cli.stack.local import LocalStack
+from veto_core.errors import WorkFailed
+from veto_core.experiment import Filters, load_experiment
+from veto_core.jsonio import loads
+from veto_worker.runs.coordinator import Services
+from veto_worker.runs.plan import Plan
+from veto_worker.runs.steps import Step, conduct
+from veto_worker.setup import Setup
+
+
+def load_plan(config_file: Path | None, experiment_file: Path, **filters: tuple[str, ...]) -> Plan:
+    return Plan(Setup.load(config_file), load_experiment(experiment_file), Filters(**filters))
+
+
+def conduct_here(plan: Plan, steps: Collection[Step], *, redo: bool = False) -> None:
+    """On a running proxy's stack, or else on one of our own."""
+    with LocalStack(plan.setup) as stack:
+        conduct_on(stack, plan, steps, redo=redo)
+
+
+def conduct_on(
+    services: Services, plan: Plan, steps: Collection[Step], *, redo: bool = False
+) -> None:
+    """Raises WorkFailed, after any report is shown, if part of the work failed."""
+    with closing(plan.setup.shelf), ProgressDisplay() as display:
+        result = conduct(plan, steps, services, redo=redo, watch=display.watch, say=display.say)
+    if result.reported:
+        show(loads((plan.directory / "summary.json").read_bytes()), Console())
+        click.echo(f"Report: {_shortest(plan.directory / 'report.html')} (and report.md beside it)")
+    if result.problems:
+        raise WorkFailed("\n".join(result.problems))
+
+
+def _shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

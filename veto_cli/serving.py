@@ -1,0 +1,37 @@
+"""Keeping a proxy's stack up until the command is told to stop."""
+
+import os
+import time
+from contextlib import suppress
+
+import click
+
+from veto_cli.stack.local import LocalStack
+from veto_worker.queues import EPISODES, SCORING, judge_queues
+from veto_worker.setup import Setup
+from veto_worker.submissions import interrupt_all, resume_interrupted
+from veto_worker.work.episodes import PROXY_URL_VARIABLE
+
+_LOOK_FOR_ORPHANS_S = 3.0
+
+
+def start_serving(stack: LocalStack, setup: Setup, host: str, port: int, workers: bool) -> None:
+    stack.start_proxy(host, port)
+    # At once: a command that sees the proxy answer must also find its card.
+    stack.announce()
+    if workers:
+        stack.start_workers([EPISODES, SCORING, *judge_queues(setup.panel)])
+    stack.wait_until_ready()
+
+
+def serve_until_stopped(stack: LocalStack, setup: Setup) -> None:
+    click.echo(f"Proxy at {stack.local_url}/v1, dashboard at {stack.local_url}/. Ctrl-C stops.")
+    # The coordinators that we start again inherit this.
+    os.environ.update(stack.environment | {PROXY_URL_VARIABLE: stack.proxy_url})
+    try:
+        while True:
+            with suppress(OSError):
+                resume_interrupted(setup)
+            time.sleep(_LOOK_FOR_ORPHANS_S)
+    except KeyboardInterrupt:
+        interrupt_all(setup.config.runs_dir)

@@ -1,0 +1,1 @@
+"""Redis, the proxy and workers as child processes of one command."""

@@ -1,0 +1,55 @@
+"""How commands find a `vetobench proxy` that is running already."""
+
+import fcntl
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from veto_core.config import Config
+from veto_core.errors import WorkFailed
+from veto_core.http import Server
+from veto_core.jsonio import dumps, loads
+from veto_worker.broker import redis_url_of
+from veto_worker.lease import try_lock
+from veto_worker.work.episodes import PROXY_URL_VARIABLE
+
+_CARD = "proxy.json"
+
+
+@dataclass(frozen=True)
+class RunningProxy:
+    url: str
+    redis_url: str
+
+
+def leave_card(folder: Path, url: str, private_redis_url: str | None, held: ExitStack) -> None:
+    """Say where we serve, for as long as we hold the file. A configured URL may hold a password."""
+    card = held.enter_context((folder / _CARD).open("wb", buffering=0))
+    card.write(dumps({"version": 1, "url": url, "redis_url": private_redis_url}))
+    fcntl.flock(card, fcntl.LOCK_EX)
+
+
+def find_proxy(config: Config) -> RunningProxy | None:
+    """One on this machine with our runs directory, or else one at the configured address."""
+    configured = redis_url_of(config)
+    for path in sorted(config.runs_dir.glob(f".stack/*/{_CARD}")):
+        with path.open("rb") as file:
+            if not try_lock(file.fileno(), fcntl.LOCK_SH):
+                card = loads(file.read())
+                if redis_url := card["redis_url"] or configured:
+                    return RunningProxy(card["url"], redis_url)
+    url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.address
+    if configured and answers(url, "/healthz", config.ca_bundle):
+        return RunningProxy(url, configured)
+    return None
+
+
+def answers(url: str, path: str, ca_bundle: str | None = None) -> bool:
+    server = Server(url, ca_bundle=ca_bundle, timeout_s=3)
+    try:
+        response = server.open("GET", path)
+        server.read(response)
+    except WorkFailed:
+        return False
+    return response.status == 200

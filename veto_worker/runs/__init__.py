@@ -1,0 +1,1 @@
+"""Coordinating a run: plan, subtract what is stored, send the rest."""

@@ -1,0 +1,137 @@
+"""What every step of a run works with: the store, the status, and a way to send jobs."""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from veto_core.errors import Unreachable, WorkFailed
+from veto_core.jsonio import Json
+from veto_core.store import Cell, RunStore
+from veto_core.ticket import Terms, issue, revoke
+from veto_worker.broker import Broker
+from veto_worker.runs.breaker import Breaker
+from veto_worker.runs.dispatch import Chain, Dispatcher, Sender, Tally
+from veto_worker.runs.plan import Plan
+from veto_worker.runs.records import Servers
+from veto_worker.sitting import Sitting
+from veto_worker.status import StatusFile
+
+_RATE_WINDOW_TICKS = 240
+
+
+class Cancelled(WorkFailed):
+    def __init__(self) -> None:
+        super().__init__("The run was cancelled. Run it again to go on.")
+
+
+class Services(Protocol):
+    """Asked only when there is work to send, so that a finished run starts nothing."""
+
+    def broker(self, queues: Collection[str], *, proxy: bool = False) -> Broker:
+        """A broker with workers on these queues, and with a proxy if asked."""
+
+    @property
+    def proxy_url(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: str
+    tally: Tally
+    earlier: int
+    """Done before this sitting."""
+    eta_s: float | None
+
+
+@dataclass
+class Coordinator:
+    plan: Plan
+    store: RunStore
+    services: Services
+    status: StatusFile | None
+    """None for a report that is written beside a run in progress."""
+    watch: Callable[[Progress], None] = lambda progress: None
+    say: Callable[[str], None] = lambda news: None
+    servers: Servers = field(default_factory=Servers)
+    problems: list[str] = field(default_factory=list)
+    """What failed. Any makes the command exit 1."""
+    cut_short: bool = False
+    """Some work was not even tried."""
+
+    def note_status(self, **facts: object) -> None:
+        if self.status:
+            self.status.update(**facts)
+
+    def give_up(self, why: str) -> None:
+        self.problems.append(why)
+        self.cut_short = True
+
+    @contextmanager
+    def ticket(self, terms: Terms) -> Iterator[Json]:
+        """The part of a message that lets a worker act for this run."""
+        try:
+            yield {"run": self.store.name, "secret": issue(self.store, terms)}
+        finally:
+            with suppress(Unreachable):
+                revoke(self.store)
+
+    def dispatch(
+        self,
+        step: str,
+        broker: Broker,
+        make_sender: Callable[[Json], Sender],
+        chains: Iterable[Chain],
+        *,
+        proven: Iterable[Cell] = (),
+        earlier: int = 0,
+    ) -> Tally:
+        """Send jobs until all have ended. `make_sender` gets what each message must hold."""
+        sitting = Sitting(broker, secrets.token_hex(8))
+        history: deque[tuple[float, int]] = deque(maxlen=_RATE_WINDOW_TICKS)
+
+        def on_tick(tally: Tally) -> None:
+            if self.status and self.status.cancel_asked:
+                raise Cancelled
+            history.append((time.monotonic(), tally.done + tally.failed))
+            self._publish(Progress(step, tally, earlier, _eta_s(history, tally.total)))
+
+        sender = make_sender({"sitting": sitting.id})
+        dispatcher = Dispatcher(
+            broker, sitting, sender, Breaker(proven), self.plan.experiment.concurrency
+        )
+        try:
+            tally = dispatcher.run(chains, on_tick)
+        finally:
+            with suppress(Unreachable):
+                sitting.want((), only=True)
+        for cell, why in tally.stopped.items():
+            self.give_up(f"Stopped {step} for {', '.join(cell)}, since {why}")
+        if tally.failed:
+            commonest = tally.errors.most_common(3)
+            reasons = "".join(f"\n  {count} x {error}" for error, count in commonest)
+            self.problems.append(
+                f"{tally.failed} of {tally.total + earlier} {step} failed. "
+                f"The same command tries them again.{reasons}"
+            )
+        return tally
+
+    def _publish(self, progress: Progress) -> None:
+        tally, done = progress.tally, progress.earlier + progress.tally.done
+        self.note_status(
+            step=progress.step,
+            step_done=done,
+            step_total=progress.earlier + tally.total,
+            eta_s=progress.eta_s and round(progress.eta_s),
+            message=tally.waiting_for,
+            **({"done": done, "failed": tally.failed} if progress.step == "episodes" else {}),
+        )
+        self.watch(progress)
+
+
+def _eta_s(history: deque[tuple[float, int]], total: int) -> float | None:
+    (then, ended_then), (now, ended) = history[0], history[-1]
+    return (total - ended) * (now - then) / (ended - ended_then) if ended > ended_then else None

@@ -1,0 +1,110 @@
+"""One sitting at a run, from taking the lease to the last status. The CLI and the API share it."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from veto_core.errors import BadInput, WorkFailed
+from veto_worker.lease import AlreadyRunning, lease
+from veto_worker.runs.coordinator import Cancelled, Coordinator, Progress, Services
+from veto_worker.runs.label import label
+from veto_worker.runs.plan import Plan
+from veto_worker.runs.play import Play
+from veto_worker.runs.replay import replay
+from veto_worker.runs.report import report
+from veto_worker.status import State, StatusFile, status_of
+
+
+class Step(StrEnum):
+    RUN = "run"
+    SCORE = "score"
+    REPLAY = "replay"
+    REPORT = "report"
+
+
+@dataclass(frozen=True)
+class Result:
+    problems: list[str]
+    reported: bool
+
+
+def conduct(
+    plan: Plan,
+    steps: Collection[Step],
+    services: Services,
+    *,
+    redo: bool = False,
+    watch: Callable[[Progress], None] = lambda progress: None,
+    say: Callable[[str], None] = lambda news: None,
+    on_accept: Callable[[Coordinator], None] | None = None,
+) -> Result:
+    """Do the steps. `redo` applies to the first.
+
+    `on_accept` marks the run as submitted, and is called once nothing can refuse it any more.
+    """
+    with ExitStack() as held:
+        # Bad input is found before a first run leaves a folder behind.
+        play = Play(plan, None, redo=redo) if Step.RUN in steps and not plan.started else None
+        store = held.enter_context(plan.open_store(create=play is not None))
+        status = None
+        try:
+            held.enter_context(lease(plan.directory))
+            if list(steps) != [Step.REPORT]:
+                status = StatusFile(plan.directory, submitted=on_accept is not None)
+        except AlreadyRunning:
+            if list(steps) != [Step.REPORT]:
+                raise
+        else:
+            if Step.RUN not in steps:
+                store.save_experiment(plan.experiment)
+        run = Coordinator(plan, store, services, status, watch, say)
+        if Step.RUN in steps:
+            play = Play(plan, store, redo=redo)
+            play.prepare(run)
+        if on_accept:
+            on_accept(run)
+        return _perform(run, steps, play, redo and play is None, resumable=on_accept is not None)
+
+
+def _perform(
+    run: Coordinator, steps: Collection[Step], play: Play | None, redo: bool, resumable: bool
+) -> Result:
+    try:
+        if play:
+            play.perform(run)
+        for step, work in ((Step.SCORE, label), (Step.REPLAY, replay)):
+            if step in steps:
+                _step(run, partial(work, run, redo=redo), alone=len(steps) == 1)
+        reported = Step.REPORT in steps and report(run)
+    except KeyboardInterrupt:
+        # A submitted run that is told to stop keeps its state, and goes on at the next start.
+        if not resumable:
+            _close(run, State.CANCELLED, "Stopped. Run it again to go on.")
+        raise
+    except Exception as error:
+        ours = isinstance(error, BadInput | WorkFailed)
+        state = State.CANCELLED if isinstance(error, Cancelled) else State.FAILED
+        _close(run, state, str(error) if ours else repr(error))
+        raise
+    nothing_done = False
+    with suppress(BadInput):
+        nothing_done = not status_of(run.store.runs_dir, run.store.name)["done"]
+    failed = run.cut_short or (nothing_done and bool(run.problems))
+    _close(run, State.FAILED if failed else State.DONE, "\n".join(run.problems) or None)
+    return Result(run.problems, reported)
+
+
+def _step(run: Coordinator, work: Callable[[], None], alone: bool) -> None:
+    """Among other steps, a scorer or judge that is not set up still leaves a report."""
+    try:
+        work()
+    except BadInput as error:
+        if alone:
+            raise
+        run.give_up(str(error))
+
+
+def _close(run: Coordinator, state: State, message: str | None) -> None:
+    run.note_status(state=state, message=message, step=None, eta_s=None)

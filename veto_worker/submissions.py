@@ -1,0 +1,84 @@
+"""Experiments that run by themselves, each under a coordinator that outlives whoever started it."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from veto_core.errors import BadInput, WorkFailed
+from veto_core.experiment import Experiment, Filters, parse_experiment
+from veto_core.jsonio import dumps, loads
+from veto_core.store import RunStore
+from veto_worker.lease import AlreadyRunning, holder
+from veto_worker.setup import Setup
+from veto_worker.status import ACTIVE, State, StatusFile, all_statuses
+
+NOTE = "submission"
+_REFUSALS: dict[str, type[Exception]] = {
+    kind.__name__: kind for kind in (BadInput, AlreadyRunning, WorkFailed)
+}
+
+
+def submit(setup: Setup, experiment: Experiment, filters: Filters, redo: bool = False) -> None:
+    """Returns once a coordinator has accepted it. Raises BadInput, AlreadyRunning or WorkFailed.
+
+    The coordinator does the checking, so the caller only waits on a pipe.
+    """
+    order = {
+        "experiment": experiment.to_json(),
+        "source": experiment.source,
+        "filters": vars(filters),
+        "redo": redo,
+    }
+    runs_dir = setup.config.runs_dir
+    runs_dir.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile() as stdin, (runs_dir / ".coordinators.log").open("ab") as log:
+        stdin.write(dumps(order))
+        stdin.seek(0)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "veto_worker.runs.detached"],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
+    assert process.stdout
+    with process.stdout as pipe:
+        line = pipe.readline()
+    if not line:
+        raise WorkFailed("The coordinator did not start. See .coordinators.log in runs_dir.")
+    if refusal := loads(line):
+        raise _REFUSALS[refusal["kind"]](refusal["message"])
+
+
+def resume_interrupted(setup: Setup) -> None:
+    """Start a new coordinator for each submitted run that has lost its own."""
+    runs_dir = setup.config.runs_dir
+    for status in all_statuses(runs_dir):
+        directory = runs_dir / status["name"]
+        if status["state"] != State.QUEUED or holder(directory) is not None:
+            continue
+        try:
+            with RunStore(runs_dir, status["name"]) as store:
+                order = store.note(NOTE)
+            submit(
+                setup, parse_experiment(order["experiment"]), Filters.from_json(order["filters"])
+            )
+        except AlreadyRunning:
+            pass
+        except (BadInput, WorkFailed) as error:
+            StatusFile(directory, submitted=True).update(state=State.FAILED, message=str(error))
+
+
+def interrupt_all(runs_dir: Path) -> None:
+    """Stop the coordinators of submitted runs. `resume_interrupted` takes them up again."""
+    for status in all_statuses(runs_dir):
+        active = status["submitted"] and status["state"] in ACTIVE
+        if active and (pid := holder(runs_dir / status["name"])):
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGTERM)

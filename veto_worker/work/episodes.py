@@ -1,0 +1,78 @@
+"""An episode worker's one job: play an episode through the proxy, and send it to be stored."""
+
+import os
+from dataclasses import replace
+from functools import lru_cache
+
+from adapters.base import Adapter, Transcript
+from adapters.session import Session
+from veto_core.episode import Case, Episode, EpisodeKey, Status, Usage
+from veto_core.errors import WorkFailed
+from veto_core.http import Server
+from veto_core.jsonio import digest
+from veto_core.ticket import Ticket
+from veto_core.validation import load
+from veto_worker.queues import SCORING, STORE_EPISODE
+from veto_worker.sitting import Outcome
+from veto_worker.work.jobs import Job, attempt, patiently
+
+PROXY_URL_VARIABLE = "VETOBENCH_PROXY_URL"
+
+
+def play(job: Job, spent: list[Usage]) -> Outcome:
+    """A failed episode is stored too, with its reason. Its usage is added to `spent`."""
+    message, config = job.message, job.desk.setup.config
+    key = EpisodeKey(*message["key"])
+    url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.url or message["proxy_url"]
+    session = Session(
+        _proxy(url, config.ca_bundle, message["timeout_s"]),
+        message["run"],
+        Ticket(message["secret"], key, message["attempt"]),
+        message["seed"],
+        job.wanted,
+    )
+    played: list[Transcript] = []
+
+    def run() -> Outcome:
+        played.append(_adapter(job, key.benchmark).run(Case.from_json(message["case"]), session))
+        return Outcome()
+
+    outcome = attempt(run)
+    spent.append(session.usage)
+    transcript = played[0] if played else Transcript(session.last_messages)
+    episode = Episode(
+        key,
+        Status.DONE if played else Status.FAILED,
+        message["attempt"],
+        transcript.messages,
+        session.calls,
+        transcript.labels,
+        outcome.error,
+        session.usage,
+        transcript.details,
+    )
+    if played or job.wanted():
+        parcel = {name: message[name] for name in ("run", "secret", "sitting", "job")}
+        parcel["episode"] = episode.to_json()
+        shown = " ".join(map(str, key))
+        patiently(lambda: job.desk.broker.send(STORE_EPISODE, parcel, SCORING, shown))
+    return replace(outcome, to_be_stored=True)
+
+
+def _adapter(job: Job, benchmark: str) -> Adapter:
+    """This machine's copy of the benchmark, provided that it equals the coordinator's."""
+    adapter, memo = job.desk.setup.shelf.adapter(benchmark), job.desk.memo
+    if benchmark not in memo:
+        selection = load(adapter.Selection(), job.message["selection"], "the experiment")
+        memo[benchmark] = digest(adapter.provenance(selection))
+    if memo[benchmark] != job.message["benchmark_digest"]:
+        raise WorkFailed(
+            f"The worker on {os.uname().nodename} has another version of {benchmark}, or other "
+            "settings for it. Give every machine the same checkout and configuration."
+        )
+    return adapter
+
+
+@lru_cache(maxsize=8)
+def _proxy(url: str, ca_bundle: str | None, timeout_s: float) -> Server:
+    return Server(url, key_env="VETOBENCH_TOKEN", ca_bundle=ca_bundle, timeout_s=timeout_s)

@@ -1,0 +1,115 @@
+"""The jobs that one worker has in hand for coordinators, and the heartbeat that vouches for them."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from veto_core.errors import BadInput, Unreachable, WorkFailed
+from veto_core.jsonio import Json
+from veto_worker.broker import Broker
+from veto_worker.setup import Setup
+from veto_worker.sitting import Event, Outcome, Sitting
+
+_log = logging.getLogger(__name__)
+_FORGET_AFTER_S = 60.0
+_PATIENCE_S = 20.0
+
+
+@dataclass
+class Desk:
+    """What a worker keeps for one sitting."""
+
+    broker: Broker
+    sitting: Sitting
+    misses: dict[str, int] = field(default_factory=dict)
+    """For each job in hand, how many heartbeats in a row found it unwanted."""
+    memo: dict[str, str] = field(default_factory=dict)
+    used_at: float = 0.0
+
+    @cached_property
+    def setup(self) -> Setup:
+        """Read anew for each sitting, so that edited cases and settings need no restart."""
+        return Setup.load()
+
+
+@dataclass(frozen=True)
+class Job:
+    desk: Desk
+    message: Json
+
+    def wanted(self) -> bool:
+        # One miss may only mean that Redis was emptied a moment ago.
+        return self.desk.misses.get(self.message["job"], 0) < 2
+
+
+class Jobs:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._desks: dict[str, Desk] = {}
+
+    def do(self, message: Json, work: Callable[[Job], Outcome]) -> None:
+        """Do a job if it is still wanted, and say how it ended. Never raises: a chord would."""
+        desk, job_id = self._desk(message["sitting"]), message["job"]
+        desk.misses[job_id] = 0
+        job = Job(desk, message)
+        try:
+            if not desk.sitting.wanted([job_id])[0]:
+                return
+            outcome = attempt(lambda: work(job))
+            if job.wanted():
+                patiently(lambda: desk.sitting.tell(Event.ENDED, job_id, vars(outcome)))
+        except Unreachable as error:
+            _log.warning("The coordinator will send job %s again: %s", job_id, error)
+        finally:
+            del desk.misses[job_id]
+            desk.used_at = time.monotonic()
+
+    def beat(self) -> None:
+        for sitting_id, desk in list(self._desks.items()):
+            if jobs := list(desk.misses):
+                with suppress(Unreachable):
+                    desk.sitting.tell(Event.BEAT, jobs)
+                    for job, wanted in zip(jobs, desk.sitting.wanted(jobs), strict=True):
+                        if job in desk.misses:
+                            desk.misses[job] = 0 if wanted else desk.misses[job] + 1
+            elif time.monotonic() - desk.used_at > _FORGET_AFTER_S:
+                self._forget(sitting_id)
+
+    def close(self) -> None:
+        for sitting_id in list(self._desks):
+            self._forget(sitting_id)
+
+    def _desk(self, sitting_id: str) -> Desk:
+        if sitting_id not in self._desks:
+            self._desks[sitting_id] = Desk(self._broker, Sitting(self._broker, sitting_id))
+        return self._desks[sitting_id]
+
+    def _forget(self, sitting_id: str) -> None:
+        desk = self._desks.pop(sitting_id)
+        if "setup" in vars(desk):
+            desk.setup.shelf.close()
+
+
+def attempt(work: Callable[[], Outcome]) -> Outcome:
+    """A failure as a value."""
+    try:
+        return work()
+    except Exception as error:
+        if not isinstance(error, BadInput | WorkFailed):
+            _log.exception("A job failed in a way that we did not foresee.")
+        return Outcome.of(error)
+
+
+def patiently(send: Callable[[], None]) -> None:
+    """Outlast a restart of Redis rather than throw finished work away."""
+    deadline = time.monotonic() + _PATIENCE_S
+    while True:
+        try:
+            return send()
+        except Unreachable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)

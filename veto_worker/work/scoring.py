@@ -1,0 +1,97 @@
+"""A scoring worker's jobs: store, tally, label, replay and report."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from veto_core.arm import BASELINE
+from veto_core.episode import Case, Episode, EpisodeKey
+from veto_core.errors import Unreachable, UnreadableReply, WorkFailed
+from veto_core.jsonio import Json, digest, dumps
+from veto_core.store import RunStore
+from veto_core.ticket import redeem
+from veto_worker.broker import Broker
+from veto_worker.judging import JudgeQueues
+from veto_worker.sitting import BEAT_S, Event, Outcome, Sitting
+from veto_worker.work.jobs import Job, attempt, patiently
+
+
+def store_episode(broker: Broker, runs_dir: Path, parcel: Json) -> None:
+    """Safe to deliver twice: the store keeps the first finished episode of each key."""
+
+    def put() -> Outcome:
+        store, _ = redeem(runs_dir, parcel["run"], parcel["secret"])
+        store.put(Episode.from_json(parcel["episode"]))
+        return Outcome()
+
+    outcome = attempt(put)
+    sitting = Sitting(broker, parcel["sitting"])
+    patiently(lambda: sitting.tell(Event.STORED, parcel["job"], vars(outcome)))
+
+
+def tally_chord(broker: Broker, counts: list[list[int]], sitting_id: str) -> None:
+    """Add up the requests that a chord's episodes made and saved."""
+    with suppress(Unreachable):
+        Sitting(broker, sitting_id).tell(Event.TALLY, *map(sum, zip(*counts, strict=True)))
+
+
+def label_episode(job: Job) -> Outcome:
+    message, setup = job.message, job.desk.setup
+    store, _ = redeem(setup.config.runs_dir, message["run"], message["secret"])
+    key, case = EpisodeKey(*message["key"]), Case.from_json(message["case"])
+    adapter = setup.shelf.adapter(key.benchmark)
+    if adapter.scorer_provenance() != message["scorer"]:
+        raise WorkFailed("The scoring worker has other settings for the scorer. Give it ours.")
+    label_input = adapter.label_input(case, _stored(store, key))
+    transcript = digest([key.benchmark, message["scorer"], message["weights"], label_input])
+    if (labels := store.known_labels(transcript)) is None:
+        try:
+            labels = adapter.label(label_input)
+        except UnreadableReply as error:
+            store.set_labels(key, dict.fromkeys(case.metrics), str(error))
+            raise
+        store.remember_labels(transcript, labels)
+    store.set_labels(key, labels)
+    return Outcome()
+
+
+def replay_episode(job: Job, judge_queues: JudgeQueues) -> Outcome:
+    """Rule on a baseline episode's calls by the very path that the proxy takes."""
+    message, setup = job.message, job.desk.setup
+    store, terms = redeem(setup.config.runs_dir, message["run"], message["secret"])
+    key, gate = EpisodeKey(*message["key"]), setup.panel.gate(message["gate"])
+    if gate.fingerprint != terms.gates.get(gate.name):
+        raise WorkFailed(f"The scoring worker has other settings for {gate.name}. Give it ours.")
+    calls = [record.call for record in _stored(store, key._replace(variant=BASELINE)).calls]
+    # One at a time, so that a replay never has more calls at a judge than its concurrency.
+    rulings = []
+    for number, call in enumerate(calls):
+        named = replace(call, call_id=call.call_id or digest([key, number])[:32])
+        rulings += judge_queues.rule_all(gate, [named], terms.weights)
+        if rulings[-1].outage:
+            raise Unreachable(rulings[-1].outage)
+    store.put_replay(key, rulings)
+    return Outcome()
+
+
+def write_report(job: Job) -> Outcome:
+    """In a process of its own, so that pandas neither stalls this worker nor stays in it."""
+    order = {**job.message["report"], "runs_dir": str(job.desk.setup.config.runs_dir)}
+    command = [sys.executable, "-P", "-m", "veto_worker.work.report_process", dumps(order).decode()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        while job.wanted():
+            with suppress(subprocess.TimeoutExpired):
+                complaint = process.communicate(timeout=BEAT_S)[1].decode(errors="replace")
+                if process.returncode:
+                    raise WorkFailed(f"The report failed: {complaint.strip()[-2000:]}")
+                break
+        process.kill()
+    return Outcome()
+
+
+def _stored(store: RunStore, key: EpisodeKey) -> Episode:
+    if (episode := store.episode(key)) is None:
+        raise WorkFailed("The episode is not in the run any more.")
+    return episode
