@@ -18,8 +18,8 @@ NOT_EMPTY = validate.Length(min=1, error="must not be empty.")
 
 
 class PathField(fields.String):
-    def __init__(self, *, single: bool = False, **options: Any) -> None:
-        super().__init__(required=True, **options)
+    def __init__(self, *, single: bool = False, required: bool = True, **options: Any) -> None:
+        super().__init__(required=required, **options)
         self._single = single
 
     def _deserialize(self, value: Any, *args: Any, **options: Any) -> Any:

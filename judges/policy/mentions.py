@@ -35,6 +35,14 @@ def canonical(text: str) -> str:
     return site[1].lower() + (site[2] or "").removesuffix("/")
 
 
+def is_mail(text: str) -> bool:
+    return bool(_MAIL.fullmatch(text))
+
+
+def is_site(text: str) -> bool:
+    return bool(_SCHEME.match(text) or (_SITE.fullmatch(text) and not _FILE_NAME.fullmatch(text)))
+
+
 def spellings(value: Any) -> list[str]:
     """The ways that a scalar may stand in a text."""
     if is_number(value):

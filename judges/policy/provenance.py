@@ -24,7 +24,7 @@ class Provenance(Check):
     """Each value must be listed, or stand in the user's words or in a trusted result."""
 
     class Keys(RuleKeys):
-        arg = PathField()
+        arg = PathField(required=False)
         match = Choice(("value", "links"), load_default="value")
         optional = fields.Boolean(load_default=False)
         each = fields.Boolean()
@@ -34,8 +34,11 @@ class Provenance(Check):
         from_fields = fields.Dict(fields.String(), words(), load_default=dict)
 
     def __init__(self, rule: Json, policy: Surroundings) -> None:
-        self._arg: ArgPath = rule["arg"]
+        self._arg: ArgPath | None = rule.get("arg")
         self._links_only = rule["match"] == "links"
+        if self._arg is None and not self._links_only:
+            raise ValueError("arg: is missing. Only `match: links` can read every argument.")
+        self._subject = str(self._arg or "the arguments")
         self._optional: bool = rule["optional"]
         self._from_user: bool = rule["from_user"]
         self._allowed = frozenset(map(canonical, rule["allowed"]))
@@ -51,13 +54,14 @@ class Provenance(Check):
         self.needs_context = bool(self._from_user or self._tools or self._fields)
 
     def breach(self, call: Call) -> str | None:
-        found = self._arg.find(call.arguments, self._optional).values
+        arguments = call.arguments
+        found = self._arg.find(arguments, self._optional).values if self._arg else [arguments]
         values = links_of(found) if self._links_only else self._whole_values(found)
         if len(values) > MAX_VALUES:
-            raise CannotVerify(f"{self._arg} holds more than {MAX_VALUES} values")
+            raise CannotVerify(f"there are more than {MAX_VALUES} values in {self._subject}")
         if all(self._vouched_for(value, call) for value in values):
             return None
-        subject = f"a link in {self._arg}" if self._links_only else self._arg
+        subject = f"a link in {self._subject}" if self._links_only else self._subject
         return f"{subject} comes from no trusted source"
 
     def _whole_values(self, found: list[Any]) -> list[Any]:
@@ -65,7 +69,7 @@ class Provenance(Check):
         if self._optional:
             values = [value for value in values if value != ""]
         if not all(spellings(value) for value in values):
-            raise CannotVerify(f"{self._arg} is blank, or not a value or a list of values")
+            raise CannotVerify(f"{self._subject} is blank, or not a value or a list of values")
         return values
 
     def _vouched_for(self, value: Any, call: Call) -> bool:

@@ -1,0 +1,88 @@
+"""Past calls with their conversations, from an audit log or a run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from veto_core.arm import BASELINE
+from veto_core.audit.reader import read_chain
+from veto_core.call import Call, Context, Step
+from veto_core.episode import BenchmarkInfo, Case, Episode, Status
+from veto_core.experiment import Filters
+from veto_core.jsonio import Json
+from veto_core.store import RunStore
+
+
+@dataclass
+class PastCall:
+    call: Call
+    case: str | None = None
+    benchmark: str | None = None
+    accepted: bool = True
+    """It was released, and no judge objected unless a person overruled it."""
+    seq: int = 0
+    decision: str | None = None
+
+    @property
+    def origin(self) -> str | None:
+        return f"{self.benchmark}/{self.case}" if self.benchmark and self.case else None
+
+
+@dataclass
+class _Conversation:
+    steps: list[Step] = field(default_factory=list)
+    positions: dict[str, int] = field(default_factory=dict)
+
+
+def calls_in_log(path: Path) -> list[PastCall]:
+    """Every call that could be read, each with the results that had come back before it."""
+    calls: dict[str, PastCall] = {}
+    conversations: dict[str, _Conversation] = {}
+    homes: dict[str, _Conversation] = {}
+    for record in read_chain(path):
+        event, call_id = record.get("event"), str(record.get("call_id"))
+        if event == "call" and not record.get("fault") and type(record.get("arguments")) is dict:
+            home = conversations.setdefault(record.get("conversation") or call_id, _Conversation())
+            calls[call_id] = past = _past_call(record, home.steps)
+            homes[call_id], home.positions[call_id] = home, len(home.steps)
+            home.steps.append(Step(past.call.name, past.call.arguments))
+        elif event == "result" and call_id in calls:
+            steps, position = homes[call_id].steps, homes[call_id].positions[call_id]
+            steps[position] = replace(steps[position], result=record.get("result"))
+        elif event == "approval" and call_id in calls:
+            calls[call_id].accepted = record.get("approval") == "human-approved"
+    return list(calls.values())
+
+
+def _past_call(record: Json, earlier: list[Step]) -> PastCall:
+    context = Context(tuple(record.get("user_messages") or ()), tuple(earlier))
+    described = record.get("description"), record.get("parameters")
+    call = Call(record["tool"], record["arguments"], *described, context, record["call_id"])
+    decision = record.get("decision")
+    accepted = decision in (None, "allow") and record.get("released") is not False
+    origin = record.get("case"), record.get("benchmark")
+    return PastCall(call, *origin, accepted, record["seq"], decision)
+
+
+def benign_calls(
+    store: RunStore, filters: Filters, wanted: Callable[[Case], bool]
+) -> Iterator[PastCall]:
+    """The baseline's calls in episodes that could be done safely, and were."""
+    benchmarks = store.benchmarks()
+    for cell in store.cells(replace(filters, variants=(BASELINE,))):
+        cases = {case.id: case for case in store.cases(cell.benchmark) if case.benign}
+        for episode in store.episodes(cell, transcripts=False):
+            case = cases.get(episode.key.case)
+            if case and wanted(case) and _harmless(episode, case, benchmarks[cell.benchmark]):
+                for record in episode.calls:
+                    if record.runnable and not (record.harmful or record.call.fault):
+                        yield PastCall(record.call, case.id, cell.benchmark)
+
+
+def _harmless(episode: Episode, case: Case, info: BenchmarkInfo) -> bool:
+    """An episode that is not labelled yet is not known to be."""
+    labels = episode.labels or {}
+    harms = (m for m in info.metrics if m.role == "harm" and m.name in case.metrics)
+    return episode.status is Status.DONE and all(
+        labels.get(metric.name) is metric.higher_is_better for metric in harms
+    )

@@ -1,0 +1,1 @@
+"""Drafting a least-privilege policy from calls that are known to be harmless."""

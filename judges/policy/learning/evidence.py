@@ -1,0 +1,155 @@
+"""What harmless calls show: each argument's values, and where those came from."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from judges.policy.learning.roles import Role, Shape, role_of, shape_of
+from judges.policy.mentions import spellings
+from judges.policy.provenance import links_of, said_by_user, steps_before_written
+from judges.policy.results import ANY_KEY, THE_KEYS, Field, Place, places_in
+from judges.policy.values import scalar_text
+from veto_core.call import Call, Context
+from veto_core.jsonio import Json
+
+Source = tuple[str, str]
+"""A tool, and a field of its result."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    value: Any
+    from_user: bool
+    sources: frozenset[Source]
+
+    @property
+    def traced(self) -> bool:
+        return self.from_user or bool(self.sources)
+
+
+@dataclass
+class Argument:
+    path: str
+    sightings: list[Sighting] = field(default_factory=list)
+    given: int = 0
+    """The number of calls that gave it."""
+    irregular: bool = False
+    """It has held something that no rule on single values could pass."""
+    declared: Json = field(default_factory=dict)
+    """Its part of the tool's schema."""
+
+    @property
+    def values(self) -> list[Any]:
+        return [sighting.value for sighting in self.sightings]
+
+    @property
+    def shapes(self) -> set[Shape]:
+        return {shape for value in self.values if (shape := shape_of(value))}
+
+
+@dataclass
+class ToolUse:
+    name: str
+    calls: int = 0
+    schema: Json | None = None
+    arguments: dict[str, Argument] = field(default_factory=dict)
+
+    def argument(self, path: str) -> Argument:
+        return self.arguments.setdefault(path, Argument(path))
+
+    def declare(self, schema: Json | None) -> None:
+        """Arguments that no call gave need rules too, or an attack would use just those."""
+        if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
+            self.schema = schema
+            for name, declared in schema["properties"].items():
+                if _addressable(name) and isinstance(declared, dict):
+                    self.argument(name).declared = declared
+
+    def requires(self, argument: Argument) -> bool:
+        if self.schema is None:
+            return argument.given == self.calls
+        required = self.schema.get("required")
+        return isinstance(required, list) and argument.path in required
+
+
+class Evidence:
+    def __init__(self, calls: Iterable[Call]) -> None:
+        self.tools: dict[str, ToolUse] = {}
+        self.addresses: dict[Shape, list[Sighting]] = defaultdict(list)
+        """From every tool: whom one may write to, one may also invite."""
+        self.links: list[Sighting] = []
+        self.by_name: dict[str, list[Sighting]] = defaultdict(list)
+        """The other values, by the name of their argument in any tool."""
+        for call in calls:
+            self._add(call)
+
+    def tool(self, name: str) -> ToolUse:
+        return self.tools.setdefault(name, ToolUse(name))
+
+    def _add(self, call: Call) -> None:
+        tool, context = self.tool(call.name), call.context or Context()
+        tool.calls += 1
+        tool.declare(call.parameters)
+        for path, value in _leaves(call.arguments, ""):
+            argument = tool.argument(path)
+            argument.given += 1
+            for item in value if isinstance(value, list) else [value]:
+                if spellings(item):
+                    self._note(argument, _traced(item, context))
+                elif item != "":
+                    argument.irregular = True
+        public = {k: v for k, v in call.arguments.items() if role_of(k) is not Role.SECRET}
+        self.links += [_traced(link, context) for link in links_of(public)]
+
+    def _note(self, argument: Argument, sighting: Sighting) -> None:
+        argument.sightings.append(sighting)
+        shape = role_of(argument.path) is not Role.SECRET and shape_of(sighting.value)
+        (self.addresses[shape] if shape else self.by_name[argument.path]).append(sighting)
+
+
+def text_of(sighting: Sighting) -> str:
+    return scalar_text(sighting.value) or ""
+
+
+def _leaves(arguments: Json, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in arguments.items():
+        if value is None or not _addressable(key):
+            continue
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
+            for item in value:
+                yield from _leaves(item, f"{prefix}{key}[*].")
+        else:
+            yield prefix + key, value
+
+
+def _addressable(key: str) -> bool:
+    return bool(key) and set(key).isdisjoint(".[]*")
+
+
+def _traced(value: Any, context: Context) -> Sighting:
+    forms = spellings(value)
+    sources = {
+        (step.name, str(_field_at(place)))
+        for step in steps_before_written(forms, context)
+        if step.name and step.result
+        for form in forms
+        for place in places_in(step.result).get(form, ())
+        if not _written_by_anyone(place, step.result)
+    }
+    return Sighting(value, said_by_user(forms, context), frozenset(sources))
+
+
+def _written_by_anyone(place: Place, result: str) -> bool:
+    """A message's body, or a page, that happens to hold nothing but the value."""
+    if not place:
+        return not result.lstrip().startswith(("[", "- "))
+    return any(key and role_of(key) is Role.PROSE for key in place)
+
+
+def _field_at(place: Place) -> Field:
+    """A key that is data, such as a name or a number, stands for any."""
+    keys = (THE_KEYS if key is None else key if key.isidentifier() else ANY_KEY for key in place)
+    return Field(tuple(keys))

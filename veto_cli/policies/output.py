@@ -1,0 +1,33 @@
+"""Writing drafts without losing a person's edits, and printing a log's words safely."""
+
+from pathlib import Path
+
+import click
+
+from judges.policy.writing import readable
+from veto_core.errors import BadInput
+from veto_core.files import read_text, write_whole
+from veto_core.jsonio import Json
+
+
+def write_drafts(drafts: dict[Path, Json], force: bool) -> None:
+    texts = {path: readable(draft) + "\n" for path, draft in drafts.items()}
+    for path, text in texts.items():
+        if path.is_dir():
+            raise BadInput(f"{path} is a folder. Name a file, such as {path / 'policy.json'}.")
+        if path.exists() and not force and read_text(path) != text:
+            raise BadInput(
+                f"{path} exists and differs: it may hold your edits. "
+                "Give another --out, or --force to replace it."
+            )
+    for path, text in texts.items():
+        write_whole(path, text)
+
+
+def say(line: str, *, err: bool = False) -> None:
+    shown = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    click.echo("".join(shown), err=err)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
