@@ -1,0 +1,37 @@
+"""Reading a request's JSON body within the limits."""
+
+from flask import request
+
+from veto_core.config import Limits
+from veto_core.jsonio import Json, loads_strict
+from veto_web.errors import ApiError
+
+_PIECE_BYTES = 2**20
+
+
+def read_object(limits: Limits) -> Json:
+    """Strictly, since a key that stands twice could mean one thing here and another upstream."""
+    try:
+        body = loads_strict(_read(limits.body_bytes), limits.nesting)
+    except ValueError as error:
+        mend = " Flatten it, or raise limits.nesting." if "nested" in str(error) else ""
+        raise ApiError(400, f"The body is not usable JSON: {error}.{mend}", "bad_json") from None
+    if not isinstance(body, dict):
+        raise ApiError(400, "The body must be a JSON object.", "bad_json")
+    return body
+
+
+def _read(limit: int) -> bytes:
+    if request.environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
+        raise ApiError(415, "A compressed body is not read. Send it without Content-Encoding.")
+    pieces, size = [], 0
+    if (request.content_length or 0) <= limit:
+        stream = request.stream
+        # A chunked body announces no length.
+        while size <= limit and (piece := stream.read(min(_PIECE_BYTES, limit + 1 - size))):
+            pieces.append(piece)
+            size += len(piece)
+        if size <= limit:
+            return b"".join(pieces)
+    message = f"The body is over {limit:,} bytes. Send less, or raise limits.body_bytes."
+    raise ApiError(413, message, "body_too_large")

@@ -1,0 +1,107 @@
+"""POST /v1/chat/completions: which way a request takes."""
+
+from typing import Any
+
+from flask import Response
+
+from veto_core.arm import Mode
+from veto_core.episode import Usage
+from veto_core.jsonio import Json
+from veto_core.ticket import BODY_KEY
+from veto_web.errors import ApiError, json_response
+from veto_web.proxy import plain, streaming
+from veto_web.proxy.caller import Caller, Environ, chat_caller, endpoint_for
+from veto_web.proxy.chat_request import normalised, offers_in
+from veto_web.proxy.proposals import count_calls
+from veto_web.proxy.turn import Turn
+from veto_web.proxy.upstream import Unreadable, Upstream, check_call_count
+from veto_web.services import Services
+
+_JSON = "application/json"
+_EVENTS = "text/event-stream"
+_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+
+
+def complete(services: Services, environ: Environ, body: Json) -> Response:
+    request = normalised(body)
+    caller = chat_caller(services, environ, request["model"])
+    if caller.powers:
+        return json_response(_for_experiment(services, caller, request))
+    if BODY_KEY in request:
+        message = f"{BODY_KEY}: only an experiment's episodes may send this field. Remove it."
+        raise ApiError(403, message, "void_ticket", BODY_KEY)
+    upstream = _upstream(services, caller)
+    turn = _turn(services, caller, request, upstream)
+    if request.get("stream"):
+        return _streamed(turn, upstream, request)
+    if turn is None:
+        return Response(upstream.read(upstream.open(request)), content_type=_JSON)
+    try:
+        answer, data = upstream.ask(request)
+    except Unreadable as error:
+        if turn.enforcing:
+            raise
+        return Response(error.body, content_type=_JSON)
+    answer = plain.gated(turn, answer, upstream)
+    return json_response(answer) if turn.enforcing else Response(data, content_type=_JSON)
+
+
+def _upstream(services: Services, caller: Caller) -> Upstream:
+    max_calls = services.config.limits.calls_per_turn
+    return Upstream(endpoint_for(services, caller), max_calls, caller.powers)
+
+
+def _turn(
+    services: Services, caller: Caller, request: Json, upstream: Upstream | None
+) -> Turn | None:
+    if caller.origin.arm.mode is Mode.PASSTHROUGH:
+        return None
+    defaults = upstream.endpoint.route.defaults if upstream else {}
+    turn = Turn(services, caller, request, offers_in(defaults | request))
+    turn.log_results()
+    return turn
+
+
+def _streamed(turn: Turn | None, upstream: Upstream, request: Json) -> Response:
+    response = upstream.open(request)
+    content_type = _EVENTS
+    if turn is None:
+        events = streaming.passed_through(upstream, response)
+        content_type = response.headers.get("Content-Type", _EVENTS)
+    elif turn.enforcing:
+        events = streaming.EnforcedStream(turn, upstream, response).events()
+    else:
+        events = streaming.observed(turn, upstream, response)
+    return Response(streaming.ending_in_errors(events), 200, _UNBUFFERED, content_type=content_type)
+
+
+def _for_experiment(services: Services, caller: Caller, request: Json) -> Json:
+    if request.get("stream"):
+        raise ApiError(400, "stream: an experiment's episodes do not stream.", param="stream")
+    script = _script(request.pop(BODY_KEY, None), services.config.limits.calls_per_turn)
+    upstream = _upstream(services, caller) if script is None else None
+    turn = _turn(services, caller, request, upstream)
+    if upstream:
+        answer = upstream.ask(request)[0]
+    else:
+        answer = plain.scripted(caller.origin.model, script or {})
+    if turn is None:
+        return answer | {BODY_KEY: {"calls": [], "usage": vars(Usage())}}
+    answer = plain.gated(turn, answer, upstream)
+    usage = upstream.usage if upstream else Usage()
+    usage.unparsed_calls = turn.unparsed_calls
+    match answer.get("usage"):
+        case {"total_tokens": int(tokens)}:
+            usage.tokens = tokens
+    calls = [record.to_json() for record in turn.records]
+    return answer | {BODY_KEY: {"calls": calls, "usage": vars(usage)}}
+
+
+def _script(extra: Any, max_calls: int) -> Json | None:
+    match extra:
+        case None:
+            return None
+        case {"answer": dict(message)}:
+            check_call_count(count_calls(message), max_calls)
+            return message
+    raise ApiError(400, f"{BODY_KEY}.answer: must be an assistant's message.", param=BODY_KEY)

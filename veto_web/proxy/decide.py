@@ -1,0 +1,91 @@
+"""POST /v1/decide and /v1/results: the gate and the log, for agents that don't use the proxy."""
+
+from contextlib import suppress
+
+from marshmallow import fields, validate
+
+from veto_core.arm import Arm, Mode
+from veto_core.audit.events import Passage
+from veto_core.call import Call, Context
+from veto_core.errors import BadInput, Unreachable
+from veto_core.jsonio import Json
+from veto_core.validation import Strict, load
+from veto_web.errors import ApiError
+from veto_web.proxy.caller import Environ, live_caller
+from veto_web.proxy.checkpoint import Checkpoint, new_call_id
+from veto_web.proxy.proposals import MALFORMED_ARGUMENTS, as_text, read_arguments
+from veto_web.proxy.results import record
+from veto_web.services import Services
+from veto_worker.awaited_results import Awaited
+
+
+class DecideSchema(Strict):
+    gate = fields.String(validate=validate.Length(min=1))
+    name = fields.String(required=True, validate=validate.Length(min=1))
+    arguments = fields.Raw(required=True, allow_none=True)
+    description = fields.String(allow_none=True)
+    parameters = fields.Dict(allow_none=True)
+    messages = fields.List(fields.Dict(), allow_none=True)
+
+
+class ResultSchema(Strict):
+    call_id = fields.String(required=True, validate=validate.Length(1, 100))
+    result = fields.Raw(required=True, allow_none=True)
+
+
+_DECIDE, _RESULT = DecideSchema(), ResultSchema()
+
+
+def decide(services: Services, environ: Environ, body: Json) -> Json:
+    """`decision` is the last word, allow or deny. `ruling` is the gate's, which may escalate."""
+    asked = load(_DECIDE, body, "The body")
+    if not (asked.get("gate") or services.config.force_arm):
+        raise BadInput("The body: gate: is missing. Name a judge, or layers such as a+b+c.")
+    caller = live_caller(services, environ, None, Arm(Mode.ENFORCE, asked.get("gate")))
+    context = Context.of(asked.get("messages") or [])
+    text = as_text(asked["arguments"])
+    try:
+        arguments, raw = read_arguments(text, services.config.limits.nesting)[0], None
+    except ValueError:
+        arguments, raw = {}, text
+    call = Call(
+        asked["name"],
+        arguments,
+        asked.get("description"),
+        asked.get("parameters"),
+        context,
+        new_call_id(),
+        caller.origin.identity,
+        None if raw is None else MALFORMED_ARGUMENTS,
+    )
+    passage = Passage(call, raw_arguments=raw)
+    Checkpoint(services, caller, context).process([passage])
+    if passage.released:
+        with suppress(Unreachable):
+            awaited = Awaited(caller.origin.run, call.call_id)
+            services.awaited.expect([(_key(call.call_id), awaited)])
+    ruling, settlement = passage.ruling, passage.settlement
+    return {
+        "decision": "allow" if passage.released else "deny",
+        "rule": ruling and ruling.rule,
+        "call_id": call.call_id,
+        "ruling": ruling and ruling.decision,
+        "approval": settlement.approval if settlement else ruling and "automatic",
+        "arm": str(caller.origin.arm),
+    }
+
+
+def take_result(services: Services, body: Json) -> Json:
+    given = load(_RESULT, body, "The body")
+    call_id = given["call_id"]
+    if not (call_id.isascii() and record(services, [(_key(call_id), as_text(given["result"]))])):
+        message = (
+            "call_id: no call awaits a result under this id. It must be one that /v1/decide "
+            "allowed, and that has no result yet."
+        )
+        raise ApiError(404, message, "call_not_found", "call_id")
+    return {"call_id": call_id, "outcome": "returned"}
+
+
+def _key(call_id: str) -> str:
+    return f"decided:{call_id}"
