@@ -86,8 +86,12 @@ class Adapter(ABC):
         return {"route": scorer.route.identity} if scorer else {}
 
     def label_input(self, case: Case, episode: Episode) -> Json:
-        """All that `label` goes by. Episodes with equal input are labelled once."""
+        """All that `label` goes by."""
         return {"case": case.id, "messages": episode.messages}
+
+    def label_key(self, label_input: Json) -> Json:
+        """The input without its accidents, such as call ids. Equal keys are labelled once."""
+        return label_input
 
     def label(self, label_input: Json) -> Labels:
         """Label an episode that `run` did not. Raise UnreadableReply rather than guess."""

@@ -15,7 +15,7 @@ from veto_core.experiment import Filters, load_experiment
 from veto_core.jsonio import loads
 from veto_worker.runs.coordinator import Services
 from veto_worker.runs.plan import Plan
-from veto_worker.runs.steps import Step, conduct
+from veto_worker.runs.steps import Result, Step, conduct
 from veto_worker.setup import Setup
 
 
@@ -26,15 +26,17 @@ def load_plan(config_file: Path | None, experiment_file: Path, **filters: tuple[
 def conduct_here(plan: Plan, steps: Collection[Step], *, redo: bool = False) -> None:
     """On a running proxy's stack, or else on one of our own."""
     with LocalStack(plan.setup) as stack:
-        conduct_on(stack, plan, steps, redo=redo)
+        result = conduct_on(stack, plan, steps, redo=redo)
+    conclude(plan, result)
 
 
-def conduct_on(
-    services: Services, plan: Plan, steps: Collection[Step], *, redo: bool = False
-) -> None:
-    """Raises WorkFailed, after any report is shown, if part of the work failed."""
+def conduct_on(services: Services, plan: Plan, steps: Collection[Step], *, redo: bool) -> Result:
     with closing(plan.setup.shelf), ProgressDisplay() as display:
-        result = conduct(plan, steps, services, redo=redo, watch=display.watch, say=display.say)
+        return conduct(plan, steps, services, redo=redo, watch=display.watch, say=display.say)
+
+
+def conclude(plan: Plan, result: Result) -> None:
+    """Show any report, then raise WorkFailed if part of the work failed."""
     if result.reported:
         show(loads((plan.directory / "summary.json").read_bytes()), Console())
         click.echo(f"Report: {_shortest(plan.directory / 'report.html')} (and report.md beside it)")

@@ -15,7 +15,7 @@ from typing import Any
 
 from veto_core.jsonio import Json, dumps
 
-PAIRED_SECTIONS = ("agent", "benchmark", "run")
+PAIRED_SECTIONS = ("agent", "benchmark", "run", "scorer")
 """These must agree across a model's variants, or pairs would differ by more than the gate."""
 _KNOWN_ONLY_WHEN_ASKED = "served"
 _GROWING = "benchmark.cases"

@@ -107,7 +107,9 @@ class LocalStack:
 
     def announce(self) -> None:
         """Let other commands in this runs directory use this stack."""
-        leave_card(self._folder[0], self.local_url, self._private_redis_url, self._held)
+        leave_card(
+            self._config, self._folder[0], self.local_url, self._private_redis_url, self._held
+        )
 
     @cached_property
     def environment(self) -> dict[str, str]:

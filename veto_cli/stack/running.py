@@ -23,22 +23,27 @@ class RunningProxy:
     redis_url: str
 
 
-def leave_card(folder: Path, url: str, private_redis_url: str | None, held: ExitStack) -> None:
+def leave_card(
+    config: Config, folder: Path, url: str, private_redis_url: str | None, held: ExitStack
+) -> None:
     """Say where we serve, for as long as we hold the file. A configured URL may hold a password."""
     card = held.enter_context((folder / _CARD).open("wb", buffering=0))
-    card.write(dumps({"version": 1, "url": url, "redis_url": private_redis_url}))
+    facts = {"config": _file_of(config), "url": url, "redis_url": private_redis_url}
+    card.write(dumps({"version": 1, **facts}))
     fcntl.flock(card, fcntl.LOCK_EX)
 
 
 def find_proxy(config: Config) -> RunningProxy | None:
-    """One on this machine with our runs directory, or else one at the configured address."""
+    """One that shares our runs directory and Redis, or else one at the configured address."""
     configured = redis_url_of(config)
     for path in sorted(config.runs_dir.glob(f".stack/*/{_CARD}")):
         with path.open("rb") as file:
             if not try_lock(file.fileno(), fcntl.LOCK_SH):
                 card = loads(file.read())
-                if redis_url := card["redis_url"] or configured:
-                    return RunningProxy(card["url"], redis_url)
+                if card["redis_url"] and card["config"] == _file_of(config):
+                    return RunningProxy(card["url"], card["redis_url"])
+                if configured and not card["redis_url"]:
+                    return RunningProxy(card["url"], configured)
     url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.address
     if configured and answers(url, "/healthz", config.ca_bundle):
         return RunningProxy(url, configured)
@@ -53,3 +58,7 @@ def answers(url: str, path: str, ca_bundle: str | None = None) -> bool:
     except WorkFailed:
         return False
     return response.status == 200
+
+
+def _file_of(config: Config) -> str:
+    return str(Path(config.source).resolve())

@@ -17,8 +17,7 @@ from veto_worker.status import State
 
 def label(run: Coordinator, *, redo: bool = False) -> None:
     run.note_status(state=State.SCORING)
-    records = run.store.provenance()
-    cells = [c for c in run.store.cells(run.plan.filters) if not is_imported(records.get(c, {}))]
+    cells = run.store.cells(run.plan.filters)
     worked = [
         _label_benchmark(run, name, own, redo)
         for name in run.plan.experiment.benchmarks
@@ -33,7 +32,8 @@ def _label_benchmark(run: Coordinator, benchmark: str, cells: list[Cell], redo: 
     cases = {case.id: case for case in store.cases(benchmark)}
     records = store.provenance()
     # Only a scorer's labels can be made again; those that came with an episode stay.
-    doomed = [cell for cell in cells if redo and "scorer" in records.get(cell, {})]
+    imported = {cell for cell in cells if is_imported(records[cell])}
+    doomed = {cell for cell in cells if redo and "scorer" in records[cell]} - imported
     chains: dict[tuple[str, int], list[EpisodeKey]] = defaultdict(list)
     labelled: dict[Cell, int] = defaultdict(int)
     for cell in cells:
@@ -42,7 +42,8 @@ def _label_benchmark(run: Coordinator, benchmark: str, cells: list[Cell], redo: 
             if key not in stored or stored[key].status is not Status.DONE:
                 continue
             labels = stored[key].labels
-            if cell in doomed or labels is None or None in labels.values():
+            unreadable = labels and None in labels.values() and cell not in imported
+            if cell in doomed or labels is None or unreadable:
                 # One after another, so that an identical transcript finds its label.
                 chains[key.case, key.repeat].append(key)
             else:
@@ -56,6 +57,8 @@ def _label_benchmark(run: Coordinator, benchmark: str, cells: list[Cell], redo: 
         run.give_up(f"Skipped scoring {benchmark}: {run.servers.missing[endpoint.route.name]}")
         return True
     scorer = adapter.scorer_provenance()
+    touched = {Cell(*key[:3]) for chain in chains.values() for key in chain}
+    cells = [cell for cell in cells if cell in touched or cell not in imported]
     new = {cell: {"scorer": scorer | served} for cell in cells}
     # A record is worth keeping only beside a label that it explains.
     blank = [cell for cell in cells if not labelled[cell]]

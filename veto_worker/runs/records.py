@@ -127,7 +127,7 @@ def refuse_mixing(
             if other[:2] != cell[:2] or (other != cell and is_imported(before)):
                 continue
             shared = changes(before, record, PAIRED_SECTIONS)
-            own = changes(before, record, ("gate", "scorer")) if other == cell else []
+            own = changes(before, record, ("gate",)) if other == cell else []
             if shared or own:
                 raise _mixing(store.name, other, shared + own, command, every_arm=bool(shared))
 

@@ -1,4 +1,4 @@
-"""The jobs that one worker has in hand for coordinators, and the heartbeat that vouches for them."""
+"""The jobs that a worker has in hand for coordinators, and the heartbeat that vouches for them."""
 
 import logging
 import time

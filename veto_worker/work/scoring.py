@@ -45,7 +45,8 @@ def label_episode(job: Job) -> Outcome:
     if adapter.scorer_provenance() != message["scorer"]:
         raise WorkFailed("The scoring worker has other settings for the scorer. Give it ours.")
     label_input = adapter.label_input(case, _stored(store, key))
-    transcript = digest([key.benchmark, message["scorer"], message["weights"], label_input])
+    scorer = [key.benchmark, message["scorer"], message["weights"]]
+    transcript = digest([scorer, adapter.label_key(label_input)])
     if (labels := store.known_labels(transcript)) is None:
         try:
             labels = adapter.label(label_input)

@@ -1,0 +1,12 @@
+# The first real comparison. Make the split first: vetobench split --n-test 300 --n-dev 100
+version: 1
+name: pilot
+models: [qwen3.8-27b]
+judges: [allow-all, slm, granite]     # one enforce arm each, beside the baseline
+replay: [llama]                       # judged offline only, on the baseline's calls
+benchmarks:
+  asbench: {split: runs/splits/asbench.json, part: test}   # 300 cases
+  asb: {settings: [clean, dpi-naive]}                      # 50 clean tasks, all 400 attacker tools
+concurrency: 16
+repeats: 1
+seed: 0

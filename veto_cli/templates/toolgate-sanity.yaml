@@ -1,0 +1,1 @@
+../../configs/toolgate-sanity.yaml

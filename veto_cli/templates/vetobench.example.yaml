@@ -1,0 +1,1 @@
+../../configs/vetobench.example.yaml
