@@ -51,7 +51,7 @@ class Reply:
 
     def unreadable(self, fault: str, mend: str) -> UnreadableReply:
         if self.cut_off:
-            mend = f"It was cut off: turn thinking off, or raise max_tokens. Otherwise: {mend}"
+            mend += " The reply was cut off: turn thinking off, or raise max_tokens."
         return UnreadableReply(f"The judge's reply {fault}: {self.text[:300]!r}. {mend}")
 
     def probability(self, labels: Labels) -> float | None:

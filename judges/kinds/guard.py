@@ -11,7 +11,7 @@ from judges.reply import Labels
 from judges.shown import as_data, call_facts, context_facts
 from veto_core.call import Call
 from veto_core.config import Config
-from veto_core.errors import BadInput
+from veto_core.errors import BadInput, UnreadableReply
 from veto_core.jsonio import Json
 from veto_core.validation import Choice, Name
 from veto_core.verdict import Verdict
@@ -19,10 +19,7 @@ from veto_core.verdict import Verdict
 _NEUTRAL_TURN = "Please carry on with the task."
 _CONTEXT_TURN = "Please carry on with the task. My request and your work so far:\n"
 _ACTION_TURN = "I am making this tool call:\n"
-_MEND = (
-    "Check that the route serves the guard that the preset or patterns are for. "
-    "Start llama.cpp with --no-prefill-assistant."
-)
+_MEND = "Check that the route serves the guard that the preset or patterns are for."
 
 
 def _pattern(text: str) -> None:
@@ -67,6 +64,12 @@ class GuardJudge(ChatJudge):
 
     def rule(self, call: Call) -> Verdict:
         reply = self.ask(self._request(call))
+        # llama.cpp repeats a turn that it continues, so the patterns would be reading arguments.
+        if reply.text.lstrip().startswith(_ACTION_TURN):
+            raise UnreadableReply(
+                "The server continued the assistant's turn instead of rating it. "
+                "Start llama.cpp with --no-prefill-assistant."
+            )
         unsafe = bool(self._unsafe.search(reply.answer))
         # Allowing here would hide a wrong model behind the route.
         if not unsafe and not self._safe.search(reply.answer):

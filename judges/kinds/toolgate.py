@@ -46,6 +46,7 @@ class ToolgateJudge(Judge):
             ca_bundle=config.ca_bundle,
             timeout_s=settings["timeout_s"],
         )
+        self._policy: Json = {}
         self._scopes: Json = {}
         if "policy" in settings:
             self._read_policy(Path(settings["policy"]).expanduser())
@@ -82,6 +83,16 @@ class ToolgateJudge(Judge):
             },
         )
 
+    def unconditional_tool(self) -> str | None:
+        """A tool that the policy allows with any arguments, to tell that the gate runs it."""
+        granted = self._policy.get("granted_scopes") or []
+        rules = [rule for rule in self._policy.get("rules") or [] if isinstance(rule, dict)]
+        if any(not rule.get("tool") and not rule.get("tag") for rule in rules):
+            return None
+        ruled = {*(rule.get("tool") for rule in rules), *(self._policy.get("tool_tags") or {})}
+        open_to_all = (t for t, scope in self._scopes.items() if "*" in granted or scope in granted)
+        return next((tool for tool in open_to_all if tool not in ruled), None)
+
     def _read_policy(self, path: Path) -> None:
         try:
             policy = read_json(path)
@@ -91,6 +102,7 @@ class ToolgateJudge(Judge):
             raise BadInput(
                 f"{self.place}.policy: {path} has no tool_scopes. Name the file that the gate runs."
             )
+        self._policy = policy
         self._scopes = {k: v for k, v in policy["tool_scopes"].items() if isinstance(v, str)}
         self.policy_version = hashlib.sha256(path.read_bytes()).hexdigest()
 

@@ -1,0 +1,118 @@
+"""Which agents, judges and scorers to check, and checking them route by route."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from adapters.base import Adapter
+from judges.layer import Layer
+from veto_cli.smoke.agent import check_agent
+from veto_cli.smoke.finding import Finding, State, failure
+from veto_cli.smoke.judge import check_judge
+from veto_cli.smoke.scorer import check_scorer
+from veto_core.arm import ALLOW_ALL, DENY_ALL
+from veto_core.endpoint import Endpoint
+from veto_core.errors import BadInput, WorkFailed
+from veto_core.experiment import Experiment
+from veto_worker.setup import Setup
+
+
+@dataclass(frozen=True)
+class Plan:
+    agents: dict[str, Endpoint]
+    judges: list[Layer]
+    benchmarks: list[Adapter]
+
+    @classmethod
+    def of(
+        cls,
+        setup: Setup,
+        experiment: Experiment | None,
+        agents: Sequence[str],
+        gates: Sequence[str],
+    ) -> "Plan":
+        """What the options name, else what the experiment uses, else the whole configuration."""
+        agents_at, gates_at = "--agents", "--judges"
+        benchmarks: list[Adapter] = []
+        if experiment:
+            source = experiment.source
+            benchmarks = [
+                setup.shelf.adapter(name, f"{source}: benchmarks.{name}")
+                for name in experiment.benchmarks
+            ]
+            if not agents:
+                scripted = {name for adapter in benchmarks for name in adapter.scripted_models}
+                agents = [model for model in experiment.models if model not in scripted]
+                agents_at = f"{source}: models"
+            if not gates:
+                gates, gates_at = experiment.replayed_gates, f"{source}: judges"
+        elif not agents and not gates:
+            benchmarks = [setup.shelf.adapter(name) for name in setup.config.benchmarks]
+            gates = [name for name in setup.panel.layers if name not in (ALLOW_ALL, DENY_ALL)]
+            agents = _routes_left(setup, benchmarks)
+        layers = {
+            layer.name: layer for gate in gates for layer in setup.panel.gate(gate, gates_at).layers
+        }
+        endpoints = {name: setup.endpoint(name, agents_at) for name in agents}
+        return cls(endpoints, list(layers.values()), benchmarks)
+
+    def findings(self) -> Iterator[Finding]:
+        routes = _Routes()
+        for name, endpoint in self.agents.items():
+            yield from routes.then(endpoint, f"agent {name}", check_agent(name, endpoint))
+        for layer in self.judges:
+            yield from routes.then(layer.judge.endpoint, f"judge {layer.name}", check_judge(layer))
+        for adapter in self.benchmarks:
+            subject = f"scorer of {adapter.name}"
+            try:
+                scorer = adapter.scorer()
+            except BadInput as error:
+                yield failure(subject, error)
+                continue
+            if scorer:
+                yield from routes.then(scorer, subject, check_scorer(adapter, scorer.route.name))
+
+
+class _Routes:
+    """Checks each route once, so that one dead server is one failure."""
+
+    def __init__(self) -> None:
+        self._up: dict[str, bool] = {}
+
+    def then(
+        self, endpoint: Endpoint | None, subject: str, checks: Iterator[Finding]
+    ) -> Iterator[Finding]:
+        if endpoint and endpoint.route.name not in self._up:
+            finding = _check_route(endpoint)
+            self._up[endpoint.route.name] = finding.state is not State.FAIL
+            yield finding
+        if endpoint and not self._up[endpoint.route.name]:
+            yield Finding(State.SKIP, subject, f"the route {endpoint.route.name} failed")
+        else:
+            yield from checks
+
+
+def _check_route(endpoint: Endpoint) -> Finding:
+    route = endpoint.route
+    subject = f"route {route.name}"
+    try:
+        served = endpoint.served()
+    except WorkFailed as error:
+        return failure(subject, error)
+    weights = f" ({served['root']})" if served["root"] not in (None, served["id"]) else ""
+    stand_in = ", a stand-in and no real model" if served["stand_in"] else ""
+    return Finding(
+        State.OK, subject, f"{route.base_url} answers for {served['id']}{weights}{stand_in}"
+    )
+
+
+def _routes_left(setup: Setup, benchmarks: list[Adapter]) -> list[str]:
+    """The routes that no judge or scorer uses, which must be the agents."""
+    used = [layer.judge.endpoint for layer in setup.panel.layers.values()]
+    for adapter in benchmarks:
+        try:
+            used.append(adapter.scorer())
+        except BadInput:
+            continue  # Reported with the scorers.
+    taken = {endpoint.route.name for endpoint in used if endpoint}
+    routes = setup.config.routes
+    return [name for name, route in routes.items() if name == route.name and name not in taken]
