@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import click
+
+from veto_cli.options import FILE, config_option, experiment_option
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=FILE, metavar="PATH...")
+@config_option
+@experiment_option
+@click.option("--model", required=True, metavar="M", help="Whose they are. It needs no route.")
+@click.option("--variant", default="baseline", show_default=True, metavar="V", help="A defence.")
+@click.option("--redo", is_flag=True, help="Discard what was imported for M and V before.")
+def command(
+    paths: tuple[Path, ...],
+    config_file: Path | None,
+    experiment_file: Path,
+    model: str,
+    variant: str,
+    redo: bool,
+) -> None:
+    """Take others' transcripts, with their labels, into a run.
+
+    Each PATH is a file or a folder. Then `replay` shows what each gate would have blocked.
+    """
+    from contextlib import closing
+
+    from adapters.shelf import Shelf
+    from veto_core.config import load_config
+    from veto_core.experiment import load_experiment
+    from veto_core.store import RunStore
+    from veto_worker import importing
+    from veto_worker.lease import lease
+
+    config, experiment = load_config(config_file), load_experiment(experiment_file)
+    with closing(Shelf(config)) as shelf:
+        adapters = [
+            shelf.adapter(name, f"{experiment.source}: benchmarks.{name}")
+            for name in experiment.benchmarks
+        ]
+        found = importing.find(paths, adapters, model, variant)
+        with (
+            lease(config.runs_dir / experiment.name),
+            RunStore(config.runs_dir, experiment.name, create=True) as store,
+        ):
+            new = importing.keep(found, store, shelf, experiment, redo)
+    episodes = found.episodes.values()
+    click.echo(f"Imported {len(episodes)} episodes of {model} as {variant}: {new} new.")
+    if found.passed_over:
+        count, first = len(found.passed_over), click.format_filename(found.passed_over[0])
+        click.echo(f"Passed over {count} file(s) with no transcript, such as {first!r}.")
+    if unlabelled := sum(episode.labels is None for episode in episodes):
+        click.echo(f"{unlabelled} came with no label: `vetobench score` labels them.")
