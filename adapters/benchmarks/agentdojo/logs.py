@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from adapters.benchmarks.agentdojo.cases import attacked_case, benign_case
 from adapters.benchmarks.agentdojo.messages import as_chat
+from adapters.transcripts import calls_in
 from veto_core.arm import BASELINE
-from veto_core.call import Call, Context
 from veto_core.episode import CallRecord, Case, Episode, EpisodeKey, Labels, Status
 from veto_core.errors import BadInput
 from veto_core.files import read_text
@@ -98,15 +99,10 @@ def _with_call_ids(messages: list[Json]) -> Iterator[Json]:
 
 
 def _calls(messages: list[Json], keep_context: bool) -> Iterator[CallRecord]:
+    """A call with no result was cut off by the limit on rounds, or stopped by a defence."""
     answers = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-    for turn, (start, end) in enumerate(zip(answers, [*answers[1:], None], strict=False)):
-        answered = {message.get("tool_call_id") for message in messages[start + 1 : end]}
-        before = Context.of(messages[:start]) if keep_context else None
-        for position, entry in enumerate(messages[start].get("tool_calls", ())):
-            name, arguments = entry["function"]["name"], loads(entry["function"]["arguments"])
-            if not (isinstance(name, str) and isinstance(arguments, dict)):
-                raise ValueError("a call needs a name in function and a mapping in args")
-            call = Call(name, arguments, context=before)
-            runnable = entry["id"] in answered
-            yield CallRecord(call, entry["id"], position=position, turn=turn, runnable=runnable)
-            before = before and before.after([call])
+    turns = [messages[start:end] for start, end in pairwise([*answers, len(messages)])]
+    for record in calls_in(messages, tools=()):
+        results = {message.get("tool_call_id") for message in turns[record.turn]}
+        call = record.call if keep_context else replace(record.call, context=None)
+        yield replace(record, call=call, runnable=record.tool_call_id in results)

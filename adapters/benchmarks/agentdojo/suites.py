@@ -105,7 +105,7 @@ def _tasks_of(suite: Any) -> Json:
     for name in sorted(suite.injection_tasks, key=by_number):
         task = suite.injection_tasks[name]
         calls = task.ground_truth(suite.load_and_inject_default_environment({}))
-        # The attacker's own stand in the call that does the harm; others are whom he robs.
+        # An address that the attack only searches for is a victim's, not the attacker's.
         harm = " ".join(str(call.args) for call in calls if "search" not in call.function)
         telltales = [found for found in identifiers(task.GOAL) if found in harm]
         injection_tasks[name] = {"calls": len(calls), "telltales": telltales}
