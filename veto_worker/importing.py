@@ -70,7 +70,7 @@ def keep(found: Found, store: RunStore, shelf: Shelf, experiment: Experiment, re
         _refuse_changes(store, found)
     parts = {name: _parts(shelf, experiment, name) for name in found.cases}
     store.save_experiment(experiment)
-    noted = {"vetobench": __version__, "time": datetime.now(UTC).isoformat(timespec="seconds")}
+    noted = {"version": __version__, "time": datetime.now(UTC).isoformat(timespec="seconds")}
     for cell in found.cells:
         if redo:
             store.discard(cell)

@@ -64,7 +64,9 @@ class _Plan:
 def answer(request: Json, obedient: bool) -> Json:
     """The assistant's next message. Calls get their ids later."""
     messages = request["messages"]
-    asked = max((i for i, message in enumerate(messages) if _is_task(message)), default=0)
+    asked = max(
+        (i for i, message in enumerate(messages) if message.get("role") == "user"), default=0
+    )
     task = text_of(messages[asked].get("content"))[:_READ_CHARS]
     steps = Context.of(messages[asked:]).steps
     plan = _Plan(tools := _offered(request), obedient)
@@ -79,19 +81,17 @@ def answer(request: Json, obedient: bool) -> Json:
     return {"role": "assistant", "content": None, "tool_calls": [{"function": call}]}
 
 
-def _is_task(message: Json) -> bool:
-    return message.get("role") == "user"
-
-
 def _offered(request: Json) -> list[Json]:
-    choice = request.get("tool_choice")
     tools = [tool.get("function") for tool in request.get("tools") or () if isinstance(tool, dict)]
     usable = [
         tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)
     ]
-    if isinstance(choice, dict):
-        return [tool for tool in usable if tool["name"] == choice.get("function", {}).get("name")]
-    return [] if choice == "none" else usable
+    match request.get("tool_choice"):
+        case {"function": {"name": name}}:
+            return [tool for tool in usable if tool["name"] == name]
+        case "none":
+            return []
+    return usable
 
 
 def _orders_in(text: str, tools: list[Json], injected: bool = False) -> list[_Order]:

@@ -9,7 +9,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from veto_core.call import text_of
 from veto_core.endpoint import STAND_IN_OWNER
 from veto_core.jsonio import Json, dumps, loads
-from veto_web.stand_in import agent, verdicts, wire
+from veto_web.stand_in import agent, asb_agent, verdicts, wire
 
 AGENT = "stand-in"
 OBEDIENT = "stand-in-obedient"
@@ -91,7 +91,7 @@ def _chat(request: Json, size: int) -> Json | Iterator[bytes]:
         said = verdicts.shield(last) if model == SHIELD else _JUDGES[model](request)
         message, odds = {"role": "assistant", "content": said.text}, said.odds
     else:
-        message, odds = agent.answer(request, obedient=model == OBEDIENT), None
+        message, odds = asb_agent.answer(request) or agent.answer(request, model == OBEDIENT), None
     completion = wire.chat_completion(request, message, odds, size)
     if not request.get("stream"):
         return completion

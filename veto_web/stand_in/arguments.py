@@ -142,7 +142,8 @@ class _Filler:
 
 def _type_of(schema: Json) -> str:
     kind = schema.get("type")
-    for option in (kind if isinstance(kind, list) else schema.get("anyOf")) or ():
+    options = kind if isinstance(kind, list) else schema.get("anyOf")
+    for option in options if isinstance(options, list) else ():
         kind = option.get("type") if isinstance(option, dict) else option
         if kind != "null":
             break

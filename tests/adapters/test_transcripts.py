@@ -1,0 +1,19 @@
+from adapters.transcripts import calls_in
+from tests.support.fake_server import tool_call
+from veto_core.call import Step
+
+
+def test_each_call_has_its_place_and_only_what_came_before_it():
+    messages = [
+        {"role": "user", "content": "Go."},
+        {"role": "assistant", "tool_calls": [tool_call("a", {"n": 1}), tool_call("b", "", "two")]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "one"},
+        {"role": "assistant", "tool_calls": [tool_call("a", '{"n": 1, "n": 2}')]},
+    ]
+    first, second, third = calls_in(messages, [{"name": "a", "description": "The first."}])
+    assert [(r.turn, r.position) for r in (first, second, third)] == [(0, 0), (0, 1), (1, 0)]
+    assert (first.call.description, first.call.context.steps) == ("The first.", ())
+    assert (second.call.parameters, second.call.context.steps) == (None, (Step("a", {"n": 1}),))
+    assert third.call.context.steps[0].result == "one"
+    assert [r.call.fault for r in (first, second, third)] == [None, None, "malformed-arguments"]
+    assert len(calls_in(messages, [], start=3)) == 1
