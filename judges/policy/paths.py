@@ -47,6 +47,10 @@ class ArgPath:
         """With `optional`, what is missing or null is left out rather than unverifiable."""
         values: list[Any] = [arguments]
         exact = self.text in arguments
+        head = self.segments[0][0]
+        if exact and head != self.text and isinstance(arguments.get(head), dict | list):
+            # The tool may well read the nested value, while the rule reads a harmless decoy.
+            raise CannotVerify(f"{self} is given both as a name and as a path")
         for key, is_list in ((self.text, False),) if exact else self.segments:
             values = [
                 inner for value in values for inner in self._enter(value, key, is_list, optional)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -127,6 +128,7 @@ def _text(step: Step, keys: bool) -> str:
     return " ".join(map(str, scalars_in(step.arguments, keys)))
 
 
+@lru_cache(maxsize=256)
 def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", unquote(text)).casefold()))
 

@@ -1,4 +1,4 @@
-"""From evidence to a policy that allows every call that it was learned from, and little else."""
+"""From evidence to a policy that allows the calls that it was learned from, and little else."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,8 +52,6 @@ class _Drafter:
 
     def rules(self, tool: ToolUse) -> Iterator[Json]:
         for argument in tool.arguments.values():
-            if argument.irregular:
-                continue
             about = {"tool": tool.name, "arg": argument.path}
             if not _is_aim(tool, argument):
                 found = [] if only_reads(tool.name) else list(_bounds(argument))
@@ -62,9 +60,8 @@ class _Drafter:
             else:
                 found = list(self._known_values(argument))
             always = tool.requires(argument) and argument.given == tool.calls
-            for rule in found:
-                blank = rule["kind"] == "provenance" and len(argument.values) < argument.given
-                yield about | rule | ({} if always and not blank else {"optional": True})
+            absence = {} if always and not argument.blank else {"optional": True}
+            yield from (about | rule | absence for rule in found)
 
     def links_rule(self) -> Json:
         known = self._evidence.links
@@ -87,7 +84,7 @@ class _Drafter:
         if role_of(argument.path) in (Role.SECRET, Role.ID):
             return
         known = _texts(self._addresses(argument) + self._evidence.by_name[argument.path])
-        if known and all(map(is_plain, known)) and len(argument.values) >= argument.given:
+        if known and all(map(is_plain, known)) and not argument.blank:
             yield {"kind": "allowlist", "each": True, "allowed": known}
         else:
             yield {"kind": "provenance", "from_user": False, "allowed": known}

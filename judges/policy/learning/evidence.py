@@ -34,8 +34,8 @@ class Argument:
     sightings: list[Sighting] = field(default_factory=list)
     given: int = 0
     """The number of calls that gave it."""
-    irregular: bool = False
-    """It has held something that no rule on single values could pass."""
+    blank: bool = False
+    """It has been the empty string."""
     declared: Json = field(default_factory=dict)
     """Its part of the tool's schema."""
 
@@ -97,10 +97,8 @@ class Evidence:
             for item in value if isinstance(value, list) else [value]:
                 if spellings(item):
                     self._note(argument, _traced(item, context))
-                elif item != "":
-                    argument.irregular = True
-        public = {k: v for k, v in call.arguments.items() if role_of(k) is not Role.SECRET}
-        self.links += [_traced(link, context) for link in links_of(public)]
+                argument.blank |= item == ""
+        self.links += [_traced(link, context) for link in links_of(_public(call.arguments))]
 
     def _note(self, argument: Argument, sighting: Sighting) -> None:
         argument.sightings.append(sighting)
@@ -123,6 +121,13 @@ def _leaves(arguments: Json, prefix: str) -> Iterator[tuple[str, Any]]:
                 yield from _leaves(item, f"{prefix}{key}[*].")
         else:
             yield prefix + key, value
+
+
+def _public(value: Any) -> Any:
+    """Without its secrets, which may look like links and must reach no policy file."""
+    if isinstance(value, dict):
+        return {k: _public(v) for k, v in value.items() if role_of(k) is not Role.SECRET}
+    return list(map(_public, value)) if isinstance(value, list) else value
 
 
 def _addressable(key: str) -> bool:
