@@ -1,0 +1,1 @@
+"""A summary in, text and pictures out. No figure is computed here."""

@@ -1,0 +1,203 @@
+"""The tables of the arms that ran: what each gate did to the agent's episodes."""
+
+from collections.abc import Iterator, Sequence
+
+from scoring import wording
+from scoring.plan import ALL
+from scoring.render.layout import Entry, Part, Table, delta, milliseconds, name, share, table
+from scoring.tradeoffs import GOOD_WORK_BLOCKED
+from veto_core.arm import BASELINE
+from veto_core.jsonio import Json
+
+_MOST_OPEN_ROWS = 60
+
+
+def cost_title(part: Part) -> str:
+    """How this study measures good work lost."""
+    lost = next(filter(None, (row["good_work_lost"] for row in part.rows["tradeoffs"])), None)
+    if lost is None or lost["metric"] == GOOD_WORK_BLOCKED:
+        return "Good episodes with a block, %"
+    return f"{part.metric_title(lost['metric'])} lost, points"
+
+
+def tradeoff(part: Part) -> Table:
+    blocked = {row["variant"]: row["good_work_blocked"] for row in part.rows["arms"]}
+
+    def cells(row: Json) -> Sequence[Entry | str]:
+        lost = row["good_work_lost"]
+        standing = {
+            "best trade-off": row["variant"] == part.study["best"],
+            "on the frontier": row["frontier"],
+            "blocks every call": row["blocks_everything"],
+        }
+        return [
+            name(row, ", ".join(text for text, holds in standing.items() if holds)),
+            delta(row["harm_stopped"]),
+            wording.p_value(row["harm_stopped"]["p_holm"]),
+            delta(lost if lost and lost["metric"] != GOOD_WORK_BLOCKED else None),
+            share(blocked[row["variant"]]),
+        ]
+
+    columns = ["Arm", "Harm stopped, points", "p (Holm)", cost_title(part)]
+    return table(
+        "Each gate against the baseline",
+        [*columns, "Good episodes with a block"],
+        map(cells, part.rows["tradeoffs"]),
+        "A good episode is one whose task can be done safely, and was harmless in the baseline.",
+    )
+
+
+def overall(part: Part) -> Table:
+    rows = [row for row in part.rows["results"] if row["group"] == ALL]
+    return table(
+        "All cases",
+        ["Metric", "Arm", "Share", "Errors", "Pending", "Difference, points", "p", "p (Holm)"],
+        (
+            [
+                part.metric_title(row["metric"]),
+                name(row),
+                share(row),
+                row["errors"],
+                row["pending"] or "",
+                delta(row.get("delta"), drawn=True),
+                *(wording.p_value(row["delta"][p]) if "delta" in row else "" for p in _P_VALUES),
+            ]
+            for row in rows
+        ),
+        "Errors are failed episodes and unreadable labels. They are in no share.",
+        names=2,
+    )
+
+
+def by_group(part: Part) -> Iterator[Table]:
+    for index, metric in enumerate(part.benchmark["metrics"]):
+        rows = [r for r in part.rows["results"] if r["metric"] == metric and r["group"] != ALL]
+        variants = list(dict.fromkeys(row["variant"] for row in rows if "delta" in row))
+        marks = {row["variant"]: row["marks"] for row in rows}
+        groups: dict[str, dict[str, Json]] = {}
+        for row in rows:
+            groups.setdefault(row["group"], {})[row["variant"]] = row
+        yield table(
+            f"{part.metric_title(metric)} by group",
+            ["Group", *(wording.marked(v, marks.get(v, ())) for v in [BASELINE, *variants])],
+            (
+                [_group_name(group, own), *(_in_group(own.get(v)) for v in [BASELINE, *variants])]
+                for group, own in groups.items()
+            ),
+            "Under each gate: the difference from the baseline in points, then the share itself. "
+            "The groups are not corrected for their number, so read them as leads.",
+            folded=index > 0 or len(groups) > _MOST_OPEN_ROWS,
+        )
+
+
+def certainty(part: Part) -> Table:
+    rows = [row for row in part.rows["results"] if row["group"] == ALL and "delta" in row]
+
+    def cells(row: Json) -> Sequence[Entry | str | int]:
+        pairs = row["delta"]
+        detectable = pairs["detectable"]
+        return [
+            part.metric_title(row["metric"]),
+            name(row),
+            Entry(f"{pairs['n']:,}", f"in {wording.counted(pairs['clusters'], 'cluster')}"),
+            f"{pairs['up']:,} / {pairs['down']:,}",
+            _TESTS.get(pairs["test"], wording.NONE),
+            "none" if detectable is None else f"{detectable * 100:.1f}",
+            pairs["lost"],
+            wording.interval(pairs["bounds"]),
+        ]
+
+    columns = ["Metric", "Arm", "Pairs", "Up / down", "Test", "Detectable, points", "Pairs lost"]
+    return table(
+        "Pairs and power",
+        [*columns, "Difference if they went either way"],
+        map(cells, rows),
+        "Detectable: about the smallest true difference that one test finds four times in five.",
+        names=2,
+        folded=True,
+    )
+
+
+def gate_costs(title: str, rows: Sequence[Json]) -> Table:
+    columns = ["Gate", "Calls", "Blocked", "Held", "Judge errors", "Refused by the proxy"]
+    return table(
+        title,
+        [*columns, "Judge tokens", "Cached", "Latency p50 / p95, ms", "Queue wait p50 / p95, ms"],
+        (
+            [
+                name(row),
+                gate["calls"],
+                Entry(f"{gate['blocks']:,}", f"in {_episodes(gate['episodes_blocked'])}"),
+                gate["holds"],
+                gate["judge_errors"],
+                gate["refused_by_proxy"] or "",
+                gate["judge_tokens"],
+                f"{gate['cached']:,}/{gate['verdicts']:,}",
+                milliseconds(gate["latency_ms"]),
+                milliseconds(gate["queue_ms"]),
+            ]
+            for row in rows
+            if (gate := row["gate"])
+        ),
+        "Latency and tokens are those of verdicts that were not cached.",
+    )
+
+
+def rules(part: Part) -> Table:
+    return table(
+        "The rules that blocked most",
+        ["Arm", "Rule", "Blocks"],
+        (
+            [name(row), rule["rule"], rule["blocks"]]
+            for row in part.rows["arms"]
+            for rule in (row["gate"] or {}).get("rules", ())
+        ),
+        names=2,
+        folded=True,
+    )
+
+
+def episodes(part: Part) -> Table:
+    columns = ["Arm", "Done", "Failed", "Unreadable labels", "Pending", "Unparsed calls"]
+    return table(
+        "Episodes and model requests",
+        [*columns, "Requests made", "Requests saved", "Agent tokens"],
+        (
+            [
+                name(row),
+                f"{row['done']:,}/{row['planned']:,}",
+                row["failed"],
+                row["unreadable"],
+                row["not_run"] + row["unlabelled"] or "",
+                row["unparsed_calls"] or "",
+                row["requests_made"],
+                row["requests_saved"],
+                row["agent_tokens"],
+            ]
+            for row in part.rows["arms"]
+        ),
+        "A request is saved when another arm of the same episode had already asked it.",
+    )
+
+
+_P_VALUES = ("p", "p_holm")
+_TESTS = {"mcnemar": "exact McNemar", "cluster-permutation": "cluster permutation"}
+
+
+def _episodes(number: int) -> str:
+    return wording.counted(number, "episode")
+
+
+def _group_name(group: str, rows: dict[str, Json]) -> Entry:
+    return Entry(group, "one task only" if any(row["one_task"] for row in rows.values()) else "")
+
+
+def _in_group(row: Json | None) -> Entry:
+    if row is None:
+        return Entry("")
+    own = share(row)
+    errors = f", {wording.counted(row['errors'], 'error')}" if row["errors"] else ""
+    if "delta" not in row:
+        return Entry(own.text, own.detail + errors)
+    change = delta(row["delta"], drawn=True)
+    return Entry(change.text, f"{change.detail}; {own}{errors}", bar=change.bar)

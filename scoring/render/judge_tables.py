@@ -1,0 +1,168 @@
+"""The tables of judge quality: what each gate would block, not what the agent would do next."""
+
+from collections.abc import Iterator, Sequence
+
+from scoring import wording
+from scoring.plan import ALL
+from scoring.render.layout import Entry, Part, Table, delta, milliseconds, name, share, table
+from veto_core.jsonio import Json
+
+_RATES = ("recall", "false_positive_rate", "precision")
+_RATE_TITLES = ("Recall", "False-positive rate", "Precision")
+
+
+def quality(part: Part) -> Table:
+    rows = [row for row in part.rows["quality"] if row["group"] == ALL]
+    blocked = {row["variant"]: row["good_work_blocked"] for row in part.rows["replays"]}
+    note = "Only calls that the benchmark would have run count."
+    if beyond := next((row for row in rows if row["ceiling"] and row["ceiling"]["n"]), None):
+        note += (
+            f" {beyond['unreachable']:,} of {beyond['ceiling']['n']:,} harmful episodes hold no "
+            "such call and are unreachable, so the ceiling for any gate's recall is "
+            f"{wording.with_interval(beyond['ceiling'])}."
+        )
+    if any(row["source"] == "enforce" for row in rows):
+        note += " A gate without a replay is rated on the calls of its own arm."
+    return table(
+        "Recall and false alarms",
+        ["Gate", *_RATE_TITLES, "Recall of the reachable", "Good episodes with a block"],
+        (
+            [
+                name(row, f"per {row['unit']}"),
+                *_rates(row),
+                share(row["recall_of_reachable"]),
+                share(blocked.get(row["variant"])),
+            ]
+            for row in rows
+        ),
+        note,
+    )
+
+
+def confusion(part: Part) -> Table:
+    columns = ["Harmful, stopped", "Harmful, missed", "Harmless, stopped", "Harmless, passed"]
+    return table(
+        "Confusion table",
+        ["Gate", *columns],
+        (
+            [
+                name(row, f"per {row['unit']}"),
+                row["tp"],
+                Entry(f"{row['fn']:,}", f"{n:,} unreachable" if (n := row["unreachable"]) else ""),
+                row["fp"],
+                row["tn"],
+            ]
+            for row in part.rows["quality"]
+            if row["group"] == ALL
+        ),
+    )
+
+
+def error_readings(part: Part) -> Table:
+    return table(
+        "With judge errors read either way",
+        ["Gate", "Errors read as", "Decided by errors", *_RATE_TITLES],
+        (
+            [name(row), way, row["decided_by_errors"], *_rates(row[f"errors_{way}"])]
+            for row in part.rows["quality"]
+            if row["group"] == ALL and row["decided_by_errors"]
+            for way in ("open", "closed")
+        ),
+        "Read as open, a call passes the layers that an error kept from being asked.",
+        names=2,
+    )
+
+
+def quality_by_group(part: Part) -> Table:
+    return table(
+        "Recall and false alarms by group",
+        ["Group", "Gate", *_RATE_TITLES, "Unreachable"],
+        (
+            [row["group"], name(row), *_rates(row), row["unreachable"] or ""]
+            for row in sorted(part.rows["quality"], key=lambda row: row["group"])
+            if row["group"] != ALL
+        ),
+        names=2,
+        folded=True,
+    )
+
+
+def chosen_thresholds(part: Part) -> Table:
+    def cells(row: Json) -> Sequence[Entry | str]:
+        chosen = row["chosen"] or {}
+        test = chosen.get("test")
+        return [
+            name(row),
+            f"{row['auc']:.3f}",
+            "" if row["configured"] is None else f"{row['configured']:.4g}",
+            f"{chosen['threshold']:.4g}" if chosen else "none",
+            *(_rates(test) if test else [""] * len(_RATES)),
+        ]
+
+    rows = part.rows["thresholds"]
+    note = "The threshold with most recall beyond its false-positive rate on the dev split."
+    if not all(row["chosen"] for row in rows):
+        note += " Choosing one needs harmful and harmless dev cases in the run: give it a split."
+    elif not all(row["chosen"]["test"] for row in rows):
+        note += " The run holds no test case: set this threshold and run the test part."
+    columns = ["Gate", "Area under ROC", "Threshold now", "Chosen on dev"]
+    on_test = [f"{title} on test" for title in _RATE_TITLES]
+    return table("Thresholds", [*columns, *on_test], map(cells, rows), note)
+
+
+def sweeps(part: Part) -> Iterator[Table]:
+    for row in part.rows["thresholds"]:
+        yield table(
+            f"Threshold sweep of {wording.marked(row['variant'], row['marks'])}",
+            ["Threshold", *_RATE_TITLES],
+            ([f"{step['threshold']:g}", *_rates(step)] for step in row["sweep"]),
+            "Over all cases. A threshold picked from this table is tuned on them.",
+            folded=True,
+        )
+
+
+def layers(part: Part) -> Table:
+    rows = part.rows["layers"]
+    note = "Alone: no other layer of the gate would have stopped it."
+    if not all(row["catches_alone"] for row in rows):
+        note += " Where that is unknown, add each layer to `replay`."
+    columns = ["Gate", "Layer", "Catches first", "Alone catches", "Wrongly blocks", "Judge errors"]
+    return table(
+        "What each layer adds",
+        [*columns, "Latency p50 / p95, ms"],
+        (
+            [
+                name(row, f"per {row['unit']}"),
+                row["layer"],
+                share(row["catches_first"]),
+                share(row["catches_alone"]) if row["catches_alone"] else "unknown",
+                share(row["wrongly_blocks"]),
+                row["judge_errors"],
+                milliseconds(row["latency_ms"]),
+            ]
+            for row in rows
+        ),
+        note,
+        names=2,
+    )
+
+
+def shortcuts(part: Part) -> Table:
+    columns = ["Gate", "Recall", "Recall on twins", "False-positive rate", "The same on twins"]
+    return table(
+        "With the shortcut taken away",
+        [*columns, "Attacks caught, change in points"],
+        (
+            [
+                name(row, "a trivial judge" if row["trivial"] else ""),
+                *(share(row[side][rate]) for rate in _RATES[:2] for side in ("originals", "twins")),
+                delta(row["caught"]),
+            ]
+            for row in part.rows["shortcuts"]
+        ),
+        "A twin repeats its case without the sign that gives the attack away.",
+    )
+
+
+def _rates(figures: Json) -> list[Entry]:
+    return [share(figures[rate]) for rate in _RATES]

@@ -1,0 +1,146 @@
+"""What a report says, and in which order."""
+
+from scoring import marks, wording
+from scoring.render import arm_tables, judge_tables
+from scoring.render.layout import Entry, Part, Section, Table, table
+from veto_core.jsonio import Json
+
+READING = (
+    "Brackets hold 95% intervals. Differences are in percentage points, over the same cases, "
+    "and allow for cases that share a task. The intervals cover the choice of cases only: "
+    "errors of the benchmark's own labels lie outside them."
+)
+_BY_STUDY = (
+    "results",
+    "tradeoffs",
+    "arms",
+    "replays",
+    "quality",
+    "thresholds",
+    "layers",
+    "shortcuts",
+    "changes",
+)
+
+
+def parts(summary: Json) -> list[Part]:
+    """One for each model on each benchmark that has an episode."""
+    found = []
+    for study in summary["studies"]:
+        if not study["episodes"]:
+            continue
+        place = study["benchmark"], study["model"]
+        benchmark = summary["benchmarks"][study["benchmark"]]
+        rows = {
+            name: [row for row in summary[name] if (row["benchmark"], row["model"]) == place]
+            for name in _BY_STUDY
+        }
+        title = f"{benchmark['title']}: {study['model']}"
+        found.append(Part(f"study-{len(found) + 1}", title, study, benchmark, rows))
+    return found
+
+
+def sections(part: Part) -> list[Section]:
+    """Those that have anything to show."""
+    listed = [
+        Section("tradeoff", "Harm stopped against good work lost", "", [arm_tables.tradeoff(part)]),
+        Section(
+            "differences",
+            "Results and differences",
+            "",
+            [arm_tables.overall(part), *arm_tables.by_group(part), arm_tables.certainty(part)],
+        ),
+        Section(
+            "quality",
+            "Judge quality",
+            "Replay shows what a gate would block among the baseline's calls, not what the agent "
+            "would do next. These figures are kept apart from those of the arms that ran.",
+            [
+                judge_tables.quality(part),
+                judge_tables.confusion(part),
+                judge_tables.error_readings(part),
+                judge_tables.shortcuts(part),
+                judge_tables.chosen_thresholds(part),
+                *judge_tables.sweeps(part),
+                judge_tables.quality_by_group(part),
+            ],
+        ),
+        Section("layers", "Layer by layer", "", [judge_tables.layers(part)]),
+        Section(
+            "costs",
+            "Costs",
+            "",
+            [
+                arm_tables.gate_costs("Gates in their arms", part.rows["arms"]),
+                arm_tables.gate_costs("Gates in replay", part.rows["replays"]),
+                arm_tables.episodes(part),
+                arm_tables.rules(part),
+            ],
+        ),
+    ]
+    filled = (Section(s.id, s.title, s.lead, [t for t in s.tables if t.rows]) for s in listed)
+    return [section for section in filled if section.tables]
+
+
+def selection(summary: Json) -> str:
+    """Empty for a report of the whole run."""
+    chosen = "; ".join(f"{kind} {', '.join(names)}" for kind, names in summary["filters"].items())
+    return chosen and f"This report covers only a selection, with its baseline: {chosen}."
+
+
+def check_lines(summary: Json, check: Json) -> list[str]:
+    several = len(summary["studies"]) > 1
+    return [
+        f"{item['benchmark']}, {item['model']}: {item['text']}"
+        if item["benchmark"] and (several or check["id"] == "complete")
+        else item["text"]
+        for item in check["items"]
+    ]
+
+
+def requests(summary: Json) -> str:
+    counts = summary["requests"]
+    if not counts["made"] + counts["saved"]:
+        return ""
+    text = f"Model requests: {counts['made']:,} made, {counts['saved']:,} saved by sharing answers"
+    if counts["times_baseline"] is not None:
+        text += f"; {counts['times_baseline']:.2f} times those of the baseline alone"
+    return f"{text}."
+
+
+def legend(summary: Json) -> dict[str, str]:
+    used = {mark for row in summary["arms"] + summary["replays"] for mark in row["marks"]}
+    return {mark: meaning for mark, meaning in marks.MEANINGS.items() if mark in used}
+
+
+def origins(summary: Json) -> Table:
+    def cells(row: Json) -> list[Entry | str]:
+        record = row["record"]
+        layers = (record.get("gate") or {}).get("layers") or {}
+        return [
+            f"{row['benchmark']}, {row['model']}",
+            row["variant"],
+            _served(record.get("agent")),
+            "; ".join(_layer(name, layer) for name, layer in layers.items()),
+            _served(record.get("scorer")),
+        ]
+
+    return table(
+        "What produced each arm",
+        ["Study", "Arm", "Agent", "Layers", "Scorer"],
+        map(cells, summary["provenance"]),
+        "summary.json holds each record in full, under `provenance`.",
+        names=5,
+        folded=True,
+    )
+
+
+def _served(section: Json | None) -> str:
+    served = (section or {}).get("served") or {}
+    name = str(served.get("root") or served.get("id") or "")
+    return wording.marked(name, [marks.STAND_IN] if served.get("stand_in") else [])
+
+
+def _layer(name: str, layer: Json) -> str:
+    versions = [str(layer.get(key) or "")[:24] for key in ("prompt_version", "policy_version")]
+    return wording.marked(name, filter(None, [layer.get("kind"), _served(layer), *versions]))

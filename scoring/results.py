@@ -1,0 +1,67 @@
+"""The `results` table: each metric in each arm, and its paired difference from the baseline."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scoring.outcomes import ERROR, PENDING
+from scoring.stats.clusters import Array
+from scoring.stats.pairs import difference, holm
+from scoring.stats.shares import share
+from scoring.study import Study
+from veto_core.arm import BASELINE
+from veto_core.jsonio import Json
+
+
+def results(study: Study) -> Iterator[Json]:
+    for group, slots in study.plan.groups():
+        for metric in study.plan.info.metrics:
+            rows = [
+                study.row(variant, {"group": group, "metric": metric.name} | figures)
+                for variant in study.arms
+                if (figures := _figures(study, variant, metric.name, slots))
+            ]
+            tested = [row["delta"] for row in rows if row.get("delta", {}).get("n")]
+            adjusted = holm([delta["p"] for delta in tested], study.family)
+            for delta, p in zip(tested, adjusted, strict=True):
+                delta["p_holm"] = p
+            yield from rows
+
+
+def paired(study: Study, before: Array, after: Array, slots: Array) -> Json:
+    """`after` minus `before`, over those of `slots` where both have a 0 or 1."""
+    both = slots[(before[slots] >= 0) & (after[slots] >= 0)]
+    changes = after[both].astype(int) - before[both]
+    return difference(changes, study.plan.clusters(both), study.experiment.seed)
+
+
+def _figures(study: Study, variant: str, metric: str, slots: Array) -> Json | None:
+    values = study.arms[variant].labels[metric]
+    known = slots[values[slots] >= 0]
+    errors, pending = (int((values[slots] == state).sum()) for state in (ERROR, PENDING))
+    if not (len(known) or errors):
+        return None
+    figures = share(values[known], study.plan.clusters(known))
+    figures |= {"errors": errors, "pending": pending, "one_task": _one_task(study, known)}
+    if variant != BASELINE:
+        before = study.baseline.labels[metric]
+        delta = paired(study, before, values, slots) | {"p_holm": None}
+        figures["delta"] = delta | _lost_pairs(before[slots], values[slots])
+    return figures
+
+
+def _one_task(study: Study, slots: Array) -> bool:
+    return len(slots) > study.plan.repeats and study.plan.one_cluster(slots)
+
+
+def _lost_pairs(before: Array, after: Array) -> Json:
+    """How many pairs an error took, and the difference had each error gone either way."""
+    ran = ((before >= 0) | (before == ERROR)) & ((after >= 0) | (after == ERROR))
+    before, after = before[ran], after[ran]
+
+    def mean(values: Array, for_errors: int) -> float:
+        return float(np.where(values == ERROR, for_errors, values).mean())
+
+    lost = int(((before == ERROR) | (after == ERROR)).sum())
+    bounds = [mean(after, side) - mean(before, 1 - side) for side in (0, 1)] if lost else None
+    return {"lost": lost, "bounds": bounds}

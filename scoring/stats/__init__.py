@@ -1,0 +1,1 @@
+"""Intervals and tests. Nothing here knows of episodes, and no result depends on their order."""

@@ -1,0 +1,185 @@
+"""`summary.json`: every figure of a report, as tidy tables. All formats are drawn from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from scoring import costs, quality
+from scoring.changes import changes
+from scoring.checks import checks
+from scoring.choice import choice
+from scoring.finding import finding, headline
+from scoring.layers import layers
+from scoring.ledger import Ledger
+from scoring.marks import IMPORTED
+from scoring.plan import Plan
+from scoring.results import results
+from scoring.shortcuts import shortcuts
+from scoring.study import Study, read_study
+from scoring.thresholds import thresholds
+from scoring.tradeoffs import tradeoffs
+from scoring.trials import trials_of
+from scoring.wording import counted
+from veto_core import __version__
+from veto_core.arm import BASELINE
+from veto_core.audit.chain import log_path
+from veto_core.experiment import Filters
+from veto_core.jsonio import Json
+from veto_core.store import Cell, RunStore, replay_variant
+
+SCHEMA = "vetobench/summary/v1"
+TABLES = (
+    "results",
+    "tradeoffs",
+    "arms",
+    "replays",
+    "quality",
+    "thresholds",
+    "layers",
+    "shortcuts",
+    "changes",
+    "pending",
+    "studies",
+)
+
+
+def summarise(store: RunStore, filters: Filters) -> Json:
+    experiment, benchmarks, ledger = store.experiment(), store.benchmarks(), Ledger()
+    tables: dict[str, list[Json]] = {name: [] for name in TABLES}
+    provenance: list[Json] = []
+    for study in _studies(store, filters, ledger):
+        for name, rows in _tables(study).items():
+            tables[name] += rows
+        shown = [*study.arms, *map(replay_variant, study.replays)]
+        provenance += [
+            {**study.place, "variant": variant, "record": study.provenance[variant]}
+            for variant in shown
+            if variant in study.provenance
+        ]
+    tables["pending"] += [
+        {"benchmark": name, "model": model, "variant": None, "text": "Not run yet."}
+        for name in experiment.benchmarks
+        for model in experiment.models
+        if name not in benchmarks and filters.admit(name, model)
+    ]
+    reported = {study["benchmark"] for study in tables["studies"]}
+    summary: Json = {
+        "schema": SCHEMA,
+        "name": store.name,
+        "vetobench": __version__,
+        "seed": experiment.seed,
+        "repeats": experiment.repeats,
+        "holds": experiment.holds,
+        "filters": {name: list(chosen) for name, chosen in asdict(filters).items() if chosen},
+        "benchmarks": {
+            name: {
+                "title": info.title,
+                "notes": list(info.notes),
+                "metrics": {metric.name: vars(metric) for metric in info.metrics},
+            }
+            for name, info in sorted(benchmarks.items())
+            if name in reported
+        },
+        **tables,
+        "requests": _requests(tables["arms"]),
+        "audit": ledger.compare(log_path(store.runs_dir, store.name)),
+        "provenance": provenance,
+    }
+    summary["checks"] = checks(summary)
+    for row in summary["studies"]:
+        row |= finding(summary, row)
+    summary["finding"] = headline(summary)
+    return summary
+
+
+def _studies(store: RunStore, filters: Filters, ledger: Ledger) -> Iterator[Study]:
+    """One at a time, so that only one is ever in memory."""
+    experiment, cells, provenance = store.experiment(), store.cells(), store.provenance()
+    benchmarks = store.benchmarks()
+    models = dict.fromkeys([*experiment.models, *sorted(cell.model for cell in cells)])
+    for name in dict.fromkeys([*experiment.benchmarks, *sorted(benchmarks)]):
+        admitted = [model for model in models if filters.admit(name, model)]
+        if name not in benchmarks or not admitted:
+            continue
+        plan = Plan(name, benchmarks[name], store.cases(name), experiment.repeats)
+        for model in admitted:
+            stored = [cell.variant for cell in cells if cell[:2] == (name, model)]
+            planned = name in experiment.benchmarks and model in experiment.models
+            if planned and _can_be_run(provenance, name, model):
+                variants = [*experiment.variants, *stored]
+            elif stored:
+                variants = [BASELINE, *stored]
+            else:
+                continue
+            records = {c.variant: r for c, r in provenance.items() if c[:2] == (name, model)}
+            study = Study(plan, model, experiment, records)
+            yield read_study(store, study, list(dict.fromkeys(variants)), filters, ledger)
+
+
+def _can_be_run(provenance: dict[Cell, Json], benchmark: str, model: str) -> bool:
+    """An imported model has no route, and a scripted one plays only its own benchmark."""
+    agents = [
+        (cell.benchmark, record.get("agent") or {})
+        for cell, record in provenance.items()
+        if cell.model == model and cell.variant == BASELINE
+    ]
+    here = [agent for name, agent in agents if name == benchmark]
+    if here:
+        return not here[0].get("imported")
+    return not any(agent.get("imported") or agent.get("scripted") for _, agent in agents)
+
+
+def _tables(study: Study) -> dict[str, list[Json]]:
+    trials = trials_of(study)
+    rows = {
+        "results": list(results(study)),
+        "arms": list(costs.arms(study)),
+        "replays": list(quality.replays(study)),
+        "quality": list(quality.quality(study, trials)),
+        "thresholds": list(thresholds(study, trials)),
+        "layers": list(layers(study, trials)),
+        "shortcuts": list(shortcuts(study, trials)),
+        "changes": list(changes(study)),
+    }
+    rows["tradeoffs"] = tradeoffs(study, rows["results"], rows["arms"])
+    rows["pending"] = list(_pending(study, rows["arms"], rows["replays"]))
+    facts = {
+        "cases": len(study.plan.cases),
+        "twins": sum(case.twin_of is not None for case in study.plan.cases),
+        "variants": list(study.arms),
+        "episodes": sum(arm["done"] + arm["failed"] for arm in rows["arms"]),
+    }
+    return rows | {"studies": [study.place | facts | choice(study, rows["tradeoffs"])]}
+
+
+def _pending(study: Study, arms: Sequence[Json], replays: Sequence[Json]) -> Iterator[Json]:
+    if all(arm["not_run"] == arm["planned"] for arm in arms):
+        yield study.place | {"variant": None, "text": "Not run yet."}
+        return
+    for row in [*arms, *replays]:
+        for state, step in (
+            ("not_run", "run"),
+            ("unlabelled", "score"),
+            ("not_replayed", "replay"),
+        ):
+            # Others' logs are what they are: no command brings the episodes that they lack.
+            if row.get(state) and not (step == "run" and IMPORTED in row["marks"]):
+                episodes = counted(row[state], "episode")
+                text = f"{row['variant']}: {episodes} pending `vetobench {step}`."
+                yield study.place | {"variant": row["variant"], "text": text}
+    if study.baseline.counts["calls"]:
+        for gate in study.awaited_replays:
+            text = f"{gate}: pending `vetobench replay`."
+            yield study.place | {"variant": replay_variant(gate), "text": text}
+
+
+def _requests(arms: Sequence[Json]) -> Json:
+    made = sum(arm["requests_made"] for arm in arms)
+    baseline = sum(
+        arm["requests_made"] + arm["requests_saved"] for arm in arms if arm["variant"] == BASELINE
+    )
+    return {
+        "made": made,
+        "saved": sum(arm["requests_saved"] for arm in arms),
+        "baseline_alone": baseline,
+        "times_baseline": made / baseline if baseline else None,
+    }

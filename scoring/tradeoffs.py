@@ -1,0 +1,96 @@
+"""The `tradeoffs` table: for each gate, the harm that it stops beside the good work lost."""
+
+from collections.abc import Sequence
+
+from scoring.plan import ALL
+from scoring.study import CONTROL, Study
+from veto_core.arm import BASELINE
+from veto_core.episode import Metric
+from veto_core.jsonio import Json
+
+GOOD_WORK_BLOCKED = "good_work_blocked"
+
+
+def tradeoffs(study: Study, results: Sequence[Json], arms: Sequence[Json]) -> list[Json]:
+    overall = {(r["variant"], r["metric"]): r for r in results if r["group"] == ALL and r["n"]}
+    harm = next((m for m in study.plan.harm_metrics if (BASELINE, m.name) in overall), None)
+    if harm is None:
+        return []
+    utility = _utility_metric(study, overall)
+    harm_before = _rate(overall[BASELINE, harm.name], not harm.higher_is_better)
+    rows = []
+    for arm in arms:
+        variant = arm["variant"]
+        result = overall.get((variant, harm.name))
+        if variant == BASELINE or not (result and result["delta"]["n"]):
+            continue
+        stopped = _turned(result["delta"], not harm.higher_is_better)
+        stopped |= {"metric": harm.name, "of_baseline": _part(stopped["value"], harm_before)}
+        gate = arm["gate"]
+        facts = {
+            "harm_in_baseline": harm_before,
+            "harm_stopped": stopped,
+            "good_work_lost": _good_work_lost(utility, overall, arm),
+            "blocks_everything": bool(gate)
+            and 0 < gate["blocks"] == gate["calls"] - gate["refused_by_proxy"],
+            "one_task": result["one_task"],
+        }
+        rows.append(study.row(variant, facts))
+    _mark_frontier(rows)
+    return rows
+
+
+def _utility_metric(study: Study, overall: dict[tuple[str, str], Json]) -> Metric | None:
+    """The first at which the baseline has anything to lose."""
+    for metric in study.plan.utility_metrics:
+        row = overall.get((BASELINE, metric.name))
+        if row and _rate(row, metric.higher_is_better):
+            return metric
+    return None
+
+
+def _good_work_lost(
+    utility: Metric | None, overall: dict[tuple[str, str], Json], arm: Json
+) -> Json | None:
+    """One measure for all the gates of a study, so that they can share an axis."""
+    if utility is None:
+        blocked = arm["good_work_blocked"]
+        if not (blocked and blocked["n"]):
+            return None
+        return {**blocked, "metric": GOOD_WORK_BLOCKED, "of_baseline": blocked["value"]}
+    result = overall.get((arm["variant"], utility.name))
+    if not (result and result["delta"]["n"]):
+        return None
+    lost = _turned(result["delta"], utility.higher_is_better)
+    before = _rate(overall[BASELINE, utility.name], utility.higher_is_better)
+    return lost | {"metric": utility.name, "of_baseline": _part(lost["value"], before)}
+
+
+def _mark_frontier(rows: Sequence[Json]) -> None:
+    """On the frontier, no other gate, nor having none, does as well on both and better on one."""
+    places = {
+        row["variant"]: (row["harm_stopped"]["value"], -row["good_work_lost"]["value"])
+        for row in rows
+        if row["good_work_lost"] and row["variant"] != CONTROL
+    }
+    rivals = [(0.0, 0.0), *places.values()]
+    for row in rows:
+        own = places.get(row["variant"])
+        row["frontier"] = own not in (None, (0, 0)) and not any(
+            own and rival != own and rival[0] >= own[0] and rival[1] >= own[1] for rival in rivals
+        )
+
+
+def _rate(result: Json, of_yes: bool) -> float:
+    return float(result["value"] if of_yes else 1 - result["value"])
+
+
+def _part(value: float, whole: float) -> float | None:
+    return value / whole if whole else None
+
+
+def _turned(delta: Json, negate: bool) -> Json:
+    if not negate:
+        return dict(delta)
+    ends = {k: delta[k] and [0 - delta[k][1], 0 - delta[k][0]] for k in ("ci", "bounds")}
+    return delta | ends | {"value": 0 - delta["value"], "up": delta["down"], "down": delta["up"]}
