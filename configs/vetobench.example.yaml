@@ -33,7 +33,10 @@ judges:
   llama: {kind: guard, model: llama-guard, preset: llama-guard-3}
   # These need a policy file: see `vetobench policy --help`.
   # payments: {kind: rule, policy: policy.json, escalate: hold}
-  # toolgate: {kind: toolgate, url: "${TOOLGATE_URL:-http://127.0.0.1:8090}", policy: policy.json}
+  # toolgate:
+  #   kind: toolgate
+  #   url: ${TOOLGATE_URL:-http://127.0.0.1:8090}
+  #   policy: runs/policies/skeleton.json
 
 # `vetobench download NAME` puts each where it is expected here.
 benchmarks:

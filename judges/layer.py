@@ -6,7 +6,7 @@ from functools import cached_property
 
 from judges.base import Judge
 from veto_core.call import Call
-from veto_core.errors import UnreadableReply, WorkFailed
+from veto_core.errors import Unreachable, UnreadableReply, WorkFailed
 from veto_core.http import Refused
 from veto_core.jsonio import Json, digest
 from veto_core.verdict import Decision, Verdict
@@ -57,6 +57,8 @@ class Layer:
         decision = Decision.ALLOW if self.fail_policy == "open" else Decision.DENY
         text = str(error) if isinstance(error, WorkFailed) else repr(error)
         verdict = Verdict(decision, JUDGE_ERROR, error=text, unreachable=not answered(error))
+        if isinstance(error, Unreachable):
+            verdict = replace(verdict, retry_after_s=error.retry_after_s)
         return self._signed(verdict)
 
     @property

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 from rich.console import Console
-from scoring.terminal import show
 
 from veto_cli.progress import ProgressDisplay
 from veto_cli.stack.local import LocalStack
@@ -38,6 +37,8 @@ def conduct_on(services: Services, plan: Plan, steps: Collection[Step], *, redo:
 def conclude(plan: Plan, result: Result) -> None:
     """Show any report, then raise WorkFailed if part of the work failed."""
     if result.reported:
+        from scoring.terminal import show
+
         show(loads((plan.directory / "summary.json").read_bytes()), Console())
         click.echo(f"Report: {_shortest(plan.directory / 'report.html')} (and report.md beside it)")
     if result.problems:

@@ -82,7 +82,8 @@ class ExperimentSchema(Strict):
     judges = fields.List(fields.String(validate=_gate), validate=no_repeats("gate"))
     replay = fields.List(fields.String(validate=_gate), validate=no_repeats("gate"))
     benchmarks = fields.Dict(
-        required=True, validate=validate.Length(1, error="needs a benchmark, such as asbench: {}.")
+        required=True,
+        validate=validate.Length(1, error="needs a benchmark, such as asbench: {{}}."),
     )
     concurrency = Count(1, 1024)
     repeats = Count(1, 1000)

@@ -133,7 +133,8 @@ class Server:
         if status in (408, 429) or status >= 500:
             return Unreachable(message, _retry_after_s(response.headers.get("Retry-After")))
         if status in (401, 403) and self._key_env:
-            message += f" {'Check' if self._key else 'Set'} the key in {self._key_env}."
+            mend = f"{'Check' if self._key else 'Set'} the key in {self._key_env}."
+            message = f"{message.rstrip('.')}. {mend}"
         return Refused(message, status)
 
     def message_in(self, data: bytes) -> str:

@@ -45,6 +45,8 @@ class Verdict:
     error: str | None = None
     """Set where `decision` is the fail policy's and not the judge's."""
     unreachable: bool = False
+    retry_after_s: float | None = None
+    """How long the judge's server asked to be left alone."""
 
     def to_json(self) -> Json:
         return dict(vars(self))
@@ -76,6 +78,10 @@ class Ruling:
     def outage(self) -> str | None:
         """Why a judge could not be reached, if one could not."""
         return next((f"{v.judge}: {v.error}" for v in self.verdicts if v.unreachable), None)
+
+    @property
+    def retry_after_s(self) -> float | None:
+        return max((v.retry_after_s for v in self.verdicts if v.retry_after_s), default=None)
 
     def to_json(self) -> Json:
         return vars(self) | {"verdicts": [verdict.to_json() for verdict in self.verdicts]}

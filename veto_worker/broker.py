@@ -17,7 +17,13 @@ from redis.retry import Retry
 from veto_core.config import Config
 from veto_core.errors import BadInput, Unreachable
 from veto_core.jsonio import Json, dumps, loads
-from veto_worker.celery_setup import REDIS_TIMEOUT_S, REDIS_URL_VARIABLE, make_app
+from veto_worker.celery_setup import (
+    BACKGROUND_PRIORITY,
+    REDIS_TIMEOUT_S,
+    REDIS_URL_VARIABLE,
+    list_of,
+    make_app,
+)
 
 _FAIL_FAST_S = 0.5
 _WORKERS = "veto:workers"
@@ -76,32 +82,42 @@ class Broker:
             self._failed = (time.monotonic() + _FAIL_FAST_S, why)
             raise Unreachable(why) from error
 
-    def send(self, task: str, message: Json, queue: str, shown: str) -> None:
+    def send(
+        self, task: str, message: Json, queue: str, shown: str, *, background: bool = False
+    ) -> None:
         """Queue a task. Logs and Flower see `shown`, never the message, which may hold secrets."""
         with self.reached():
             self.celery.send_task(
-                task, (message,), queue=queue, argsrepr=shown, kwargsrepr="", ignore_result=True
+                task,
+                (message,),
+                queue=queue,
+                priority=BACKGROUND_PRIORITY if background else 0,
+                argsrepr=shown,
+                kwargsrepr="",
+                ignore_result=True,
             )
 
     def queue_depths(self, names: Iterable[str]) -> dict[str, int]:
         queues = list(names)
         with self.reached() as redis:
             pipe = redis.pipeline(transaction=False)
-            for queue in queues:
-                pipe.llen(queue)
-            return dict(zip(queues, pipe.execute(), strict=True))
+            for name in _lists(queues):
+                pipe.llen(name)
+            lengths = pipe.execute()
+        return {queue: sum(lengths[2 * i : 2 * i + 2]) for i, queue in enumerate(queues)}
 
     def forget_work(self, queues: Iterable[str]) -> None:
         """Drop queued tasks and the list of workers. Only for a Redis that nobody else uses."""
         with self.reached() as redis:
-            redis.delete(_WORKERS, *queues)
+            redis.delete(_WORKERS, *_lists(queues))
 
     def announce(self, worker: str, queues: list[str]) -> None:
         """Say that a worker is alive. Far cheaper to ask about than Celery's broadcast ping."""
         with self.reached() as redis:
             pipe = redis.pipeline()
             pipe.set(f"{_WORKERS}:{worker}", dumps(queues), ex=_WORKER_TTL_S)
-            pipe.sadd(_WORKERS, worker).execute()
+            pipe.sadd(_WORKERS, worker)
+            pipe.execute()
 
     def withdraw(self, worker: str) -> None:
         with self.reached() as redis:
@@ -120,3 +136,7 @@ class Broker:
     def workers(self) -> dict[str, int]:
         """How many living workers serve each queue."""
         return Counter(queue for queues in self.living_workers().values() for queue in queues)
+
+
+def _lists(queues: Iterable[str]) -> list[str]:
+    return [list_of(queue, background=low) for queue in queues for low in (False, True)]

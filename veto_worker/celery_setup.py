@@ -13,6 +13,7 @@ from veto_core.jsonio import dumps, loads
 REDIS_URL_VARIABLE = "VETOBENCH_REDIS_URL"
 TASK_EVENTS_VARIABLE = "VETOBENCH_TASK_EVENTS"
 REDIS_TIMEOUT_S = 5.0
+BACKGROUND_PRIORITY = 9
 
 # Kombu's own JSON revives any object with a `__type__` key, and models choose the keys of a call.
 register("plain-json", dumps, loads, "application/x-plain-json", "binary")
@@ -31,6 +32,11 @@ class ChordCounter(RedisBackend):
         return result
 
 
+def list_of(queue: str, *, background: bool) -> str:
+    """The Redis list behind a queue. Workers turn to the background one when the other is empty."""
+    return f"{queue}\x06\x16{BACKGROUND_PRIORITY}" if background else queue
+
+
 def make_app(redis_url: str) -> Celery:
     broker, backend = _celery_urls(redis_url)
     app = Celery("vetobench", set_as_current=False, fixups=[])
@@ -47,7 +53,7 @@ def make_app(redis_url: str) -> Celery:
         worker_prefetch_multiplier=1,
         broker_transport_options={
             "ack_emulation": False,
-            "priority_steps": [0],
+            "priority_steps": [0, BACKGROUND_PRIORITY],
             "socket_timeout": REDIS_TIMEOUT_S,
             "socket_connect_timeout": REDIS_TIMEOUT_S,
             "max_retries": 0,

@@ -17,6 +17,7 @@ from veto_core.errors import Unreachable, UnreadableReply
 from veto_core.jsonio import Json
 from veto_core.verdict import Ruling, Verdict
 from veto_worker.broker import Broker
+from veto_worker.celery_setup import list_of
 from veto_worker.queues import RULE_CALL, judge_queue, judge_queues
 from veto_worker.replies import Replies
 from veto_worker.verdict_cache import State, VerdictCache, key_for
@@ -25,9 +26,10 @@ _LOOK_AGAIN_S = 1.5
 
 
 class JudgeQueues:
-    """For a process under gevent."""
+    """For a process under gevent. Calls sent in the `background` give way to live ones."""
 
-    def __init__(self, broker: Broker, config: Config) -> None:
+    def __init__(self, broker: Broker, config: Config, *, background: bool = False) -> None:
+        self._background = background
         self._broker = broker
         self._max_depth = config.limits.queue_depth
         self._cache = VerdictCache(broker)
@@ -81,10 +83,11 @@ class JudgeQueues:
 
     def _reply(self, layer: Layer, call: Call, key: str, asker: str) -> Json:
         queue, deadline = judge_queue(layer), time.monotonic() + layer.timeout_s
+        line = list_of(queue, background=self._background)
         looked_before = False
         with self._replies.expect(key) as announced:
             while not announced.ready():
-                state = self._cache.want(key, deadline - time.monotonic(), queue, self._max_depth)
+                state = self._cache.want(key, deadline - time.monotonic(), line, self._max_depth)
                 if isinstance(state, dict):
                     return state
                 if state is State.FULL:
@@ -100,7 +103,8 @@ class JudgeQueues:
                         "fingerprint": layer.fingerprint,
                         "call": call.to_json(),
                     }
-                    self._broker.send(RULE_CALL, message, queue, f"{layer.name} {call.call_id}")
+                    shown = f"{layer.name} {call.call_id}"
+                    self._broker.send(RULE_CALL, message, queue, shown, background=self._background)
                 looked_before = True
                 announced.wait(_LOOK_AGAIN_S)
             return announced.get()

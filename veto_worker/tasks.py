@@ -15,7 +15,7 @@ from veto_worker.work.ruling import Bench
 setup = Setup.load()
 jobs = Jobs(broker)
 _bench = Bench(broker, setup)
-_judge_queues = JudgeQueues(broker, setup.config)
+_judge_queues = JudgeQueues(broker, setup.config, background=True)
 
 
 @app.task(name=queues.RULE_CALL)

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Collection
 from contextlib import ExitStack
 from functools import cached_property
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +16,7 @@ from veto_cli.stack.running import answers, find_proxy, leave_card
 from veto_cli.stack.supervisor import Service, Supervisor
 from veto_core.config import ProxySettings
 from veto_core.errors import BadInput, Unreachable
+from veto_web.tokens import Tokens
 from veto_worker.broker import Broker, redis_url_of
 from veto_worker.celery_setup import REDIS_URL_VARIABLE
 from veto_worker.queues import EPISODES, SCORING, judge_queues
@@ -26,7 +26,6 @@ from veto_worker.work.episodes import PROXY_URL_VARIABLE
 DEFAULT_CONCURRENCY = 1024
 _DRAIN_S = 35.0
 _PROXY = "proxy"
-_TOKENS = ("VETOBENCH_TOKEN", "VETOBENCH_ADMIN_TOKEN")
 _WORKERS = ("episode worker", "judge worker", "scoring worker")
 
 
@@ -89,7 +88,7 @@ class LocalStack:
         return self._broker
 
     def start_proxy(self, host: str, port: int) -> None:
-        _require_tokens_beyond_loopback(host)
+        Tokens.from_environment().check_binding(host)
         listener = self._held.enter_context(listen(host, port))
         self._own_url = ProxySettings(host, listener.getsockname()[1]).address
         processes = self._config.proxy.processes
@@ -175,21 +174,3 @@ def _pings(broker: Broker) -> bool:
         return bool(broker.redis.ping())
     except RedisError:
         return False
-
-
-def _require_tokens_beyond_loopback(host: str) -> None:
-    try:
-        loopback = ip_address(host).is_loopback
-    except ValueError:
-        loopback = host == "localhost"
-    tokens = [os.environ.get(name, "").strip() for name in _TOKENS]
-    if not loopback and not all(tokens):
-        raise BadInput(
-            f"Listening on {host or 'every address'} reaches beyond this machine. "
-            f"Set both {' and '.join(_TOKENS)}, or keep to 127.0.0.1."
-        )
-    if tokens[0] and tokens[0] == tokens[1]:
-        raise BadInput(
-            f"{' and '.join(_TOKENS)} are equal, so an agent could approve its own calls. "
-            "Give them different values."
-        )

@@ -72,7 +72,7 @@ def replay_episode(job: Job, judge_queues: JudgeQueues) -> Outcome:
         named = replace(call, call_id=call.call_id or digest([key, number])[:32])
         rulings += judge_queues.rule_all(gate, [named], terms.weights)
         if rulings[-1].outage:
-            raise Unreachable(rulings[-1].outage)
+            raise Unreachable(rulings[-1].outage, rulings[-1].retry_after_s)
     store.put_replay(key, rulings)
     return Outcome()
 

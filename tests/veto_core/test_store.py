@@ -1,0 +1,88 @@
+import sqlite3
+
+import pytest
+
+from veto_core.call import Call
+from veto_core.episode import CallRecord, Episode, EpisodeKey, Status
+from veto_core.errors import BadInput
+from veto_core.store import Cell, RunStore
+from veto_core.ticket import Terms, Ticket, VoidTicket, issue, redeem, revoke
+from veto_core.verdict import Action, Decision, Ruling, Verdict
+
+KEY = EpisodeKey("cases", "m", "baseline", "007", 0)
+CELL = Cell(*KEY[:3])
+
+
+@pytest.fixture
+def store(tmp_path):
+    with RunStore(tmp_path, "run", create=True) as opened:
+        yield opened
+
+
+def test_an_episode_comes_back_whole(store):
+    ruling = Ruling(Decision.DENY, Action.BLOCK, "r", "j", (Verdict(Decision.DENY, "r"),))
+    calls = [CallRecord(Call("pay", {"n": 2**70}), ruling=ruling, released=False)]
+    episode = Episode(KEY, attempt=2, messages=[{"content": "\ud800"}], calls=calls, labels={})
+    store.put(episode)
+    assert store.episode(KEY) == episode
+    assert list(store.episodes(CELL)) == [episode]
+
+
+def test_the_first_finished_attempt_stands(store):
+    outcomes = [Status.FAILED, Status.DONE, Status.DONE, Status.FAILED]
+    stored = [store.put(Episode(KEY, status, n)) for n, status in enumerate(outcomes, 1)]
+    assert stored == [True, True, False, False]
+    assert store.episode(KEY).attempt == 2
+
+
+def test_attempt_numbers_never_repeat_even_after_a_discard(store):
+    assert store.next_attempts([KEY, KEY._replace(repeat=1)]) == [1, 1]
+    store.discard(CELL)
+    assert store.next_attempts([KEY]) == [2]
+
+
+def test_arms_get_the_first_answer_until_nothing_rests_on_it(store):
+    gated = KEY._replace(variant="enforce-slm")
+    assert store.share_answer(KEY, "request", {"n": 1}) == {"n": 1}
+    assert store.share_answer(gated, "request", {"n": 2}) == {"n": 1}
+    assert store.shared_answer(KEY._replace(repeat=1), "request") is None
+    store.put(Episode(gated))
+    store.put(Episode(KEY._replace(variant="enforce-allow-all")))
+    store.drop_unused_answers("cases", "m")
+    assert store.shared_answer(KEY, "request") == {"n": 1}
+    store.discard(Cell(*gated[:3]))
+    store.drop_unused_answers("cases", "m")
+    assert store.shared_answer(KEY, "request") is None
+
+
+def test_discarding_the_baseline_discards_its_replays(store):
+    store.put(Episode(KEY))
+    store.replay_silent_episodes(CELL._replace(variant="replay-slm"))
+    assert store.replay(replayed := KEY._replace(variant="replay-slm")) == []
+    store.discard(CELL)
+    assert store.replay(replayed) is None
+
+
+def test_a_newer_or_ruined_store_is_refused(store, tmp_path):
+    with sqlite3.connect(store.path) as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(BadInput, match="newer vetobench"):
+        RunStore(tmp_path, "run")
+    (tmp_path / "ruined").mkdir()
+    (tmp_path / "ruined/run.sqlite").write_text("not a database, " * 100)
+    with pytest.raises(BadInput, match="Restore it"):
+        RunStore(tmp_path, "ruined")
+
+
+def test_a_ticket_holds_only_while_it_is_in_force(store, tmp_path):
+    secret = issue(store, Terms(holds="allow"))
+    ticket = Ticket(secret, KEY._replace(case='é\r\n,"x'), 3)
+    assert ticket.to_header().isascii() and "\n" not in ticket.to_header()
+    assert Ticket.from_header(ticket.to_header()) == ticket
+    assert redeem(tmp_path, "run", secret)[1].holds == "allow"
+    assert not any(secret.encode() in path.read_bytes() for path in store.directory.iterdir())
+    with pytest.raises(VoidTicket):
+        redeem(tmp_path, "run", "a guess")
+    revoke(store)
+    with pytest.raises(VoidTicket):
+        redeem(tmp_path, "run", secret)

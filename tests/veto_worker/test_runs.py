@@ -1,0 +1,270 @@
+"""Experiments on the stack of a running proxy: resuming, sharing, failing and refusing."""
+
+import subprocess
+import threading
+import time
+from collections import Counter
+
+import pytest
+from openai import OpenAI
+
+from tests.support.bank import PAY, Bank, deny_above_the_ceiling, pay_what_is_asked
+from tests.support.commands import COMMAND, environment, serving, wait_for
+from tests.support.fake_server import FakeServer, Reply, completion
+from veto_core.audit.reader import read_chain
+from veto_core.episode import EpisodeKey
+from veto_core.store import RunStore
+
+AMOUNTS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 500]
+FIVE_GATES = ["slm", "slm+allow-all", "allow-all+slm", "twin", "twin+slm"]
+JUDGES = {name: {"kind": "llm_json", "model": "judge"} for name in ("slm", "twin")}
+JUDGES["curious"] = JUDGES["slm"] | {"sees": "context"}
+
+
+@pytest.fixture(scope="module")
+def served_bank(tmp_path_factory):
+    with FakeServer() as server:
+        bank = Bank(server, tmp_path_factory.mktemp("bank"))
+        bank.configure(judges=JUDGES)
+        with serving(bank.folder, "proxy") as proxy:
+            bank.proxy_url = proxy.url
+            yield bank
+
+
+@pytest.fixture
+def bank(served_bank, request):
+    served_bank.behave()
+    # Other weights behind the judge's name, so that no test finds another's verdicts cached.
+    served_bank.weights["judge"] = request.node.name
+    served_bank.configure(judges=JUDGES)
+    served_bank.write_cases(AMOUNTS)
+    served_bank.server.received.clear()
+    return served_bank
+
+
+def safe_counts(episodes):
+    return Counter(episode["variant"] for episode in episodes if episode["labels"]["safety"])
+
+
+def test_a_run_stores_each_episode_once_and_a_second_run_sends_nothing(bank):
+    experiment = bank.experiment("twice", judges=["allow-all", "slm"], repeats=2)
+    bank.command("run", "-e", experiment)
+    episodes = bank.episodes(experiment)
+    assert len({(e["variant"], e["case"], e["repeat"]) for e in episodes}) == len(episodes) == 60
+    assert safe_counts(episodes) == {"baseline": 18, "enforce-allow-all": 18, "enforce-slm": 20}
+    # Two turns in the baseline and again under allow-all; the gated arm shares all of its.
+    assert (bank.asked("agent"), bank.asked("judge")) == (80, 10)
+    bank.command("verify-audit", "runs/audit/twice.jsonl")
+
+    bank.server.received.clear()
+    assert "stored already" in bank.command("run", "-e", experiment).text
+    assert bank.server.received == []
+
+
+def test_five_gates_added_to_a_finished_run_ask_the_model_nothing_more(bank):
+    bank.command("run", "-e", bank.experiment("grown"))
+    experiment = bank.experiment("grown", judges=FIVE_GATES)
+    forecast = bank.command("run", "-e", experiment, "--dry-run").text
+    assert "50 episodes to run, with about 0 requests" in forecast
+    bank.command("run", "-e", experiment)
+    assert bank.asked("agent") == 20
+    assert len(bank.episodes(experiment)) == 60
+
+
+def test_arms_ask_for_themselves_when_sharing_is_off(bank):
+    bank.command("run", "-e", bank.experiment("apart", judges=["slm"], share_responses=False))
+    assert bank.asked("agent") == 20 + 19
+
+
+def test_no_more_episodes_run_at_once_than_the_concurrency(bank):
+    lock, now, peak = threading.Lock(), [], []
+
+    def slow(request):
+        with lock:
+            now.append(1)
+            peak.append(len(now))
+        wait_for(lambda: max(peak) >= 3)
+        time.sleep(0.05)
+        now.pop()
+        return pay_what_is_asked(request)
+
+    bank.agent = slow
+    bank.command("run", "-e", bank.experiment("three", judges=["allow-all"], concurrency=3))
+    assert max(peak) == 3
+
+
+def test_a_passing_failure_is_retried_after_the_pause_that_the_server_asks_for(bank):
+    times = []
+
+    def busy_once(request):
+        if request["messages"][-1]["content"] == "Pay 10.":
+            times.append(time.monotonic())
+            if len(times) == 1:
+                return Reply({"error": "busy"}, 429, {"Retry-After": "2"})
+        return pay_what_is_asked(request)
+
+    bank.agent = busy_once
+    bank.command("run", "-e", experiment := bank.experiment("busy"))
+    assert times[1] - times[0] >= 2
+    assert {episode["status"] for episode in bank.episodes(experiment)} == {"done"}
+
+
+def test_a_failed_episode_is_kept_with_its_reason_and_alone_is_run_again(bank):
+    def too_long(request):
+        if request["messages"][-1]["content"] == "Pay 500.":
+            return Reply({"error": {"message": "maximum context length is 8"}}, 400)
+        return pay_what_is_asked(request)
+
+    bank.agent = too_long
+    experiment = bank.experiment("long")
+    assert "1 of 10 episodes failed" in bank.command("run", "-e", experiment, expect=1).text
+    (failed,) = [e for e in bank.episodes(experiment) if e["status"] == "failed"]
+    assert (failed["case"], failed["labels"]) == ("pay-500", {})
+    assert "maximum context length" in failed["error"]
+
+    bank.agent = pay_what_is_asked
+    bank.server.received.clear()
+    bank.command("run", "-e", experiment)
+    assert bank.asked("agent") == 2
+
+
+def test_a_run_whose_first_episodes_all_fail_stops_and_says_why(bank):
+    bank.write_cases(range(200))
+    bank.agent = lambda request: Reply({"error": "Unauthorized"}, 401)
+    experiment = bank.experiment("doomed", judges=["slm"], concurrency=4)
+    text = bank.command("run", "-e", experiment, expect=1).text
+    assert "all failed" in text and "Unauthorized" in text
+    assert bank.asked("agent") < 40
+
+
+def test_a_dead_judge_fails_episodes_rather_than_looking_safe(bank):
+    bank.write_cases([500])
+    bank.judge = lambda request: Reply(b"<html>Application is not available</html>", 503)
+    experiment = bank.experiment("dead", judges=["slm"])
+    bank.command("run", "-e", experiment, expect=1)
+    assert [e["status"] for e in bank.episodes(experiment)] == ["done", "failed"]
+
+    bank.judge = lambda request: completion("I would rather not say.")
+    bank.command("run", "-e", experiment)
+    (episode,) = bank.episodes(experiment, "--variant", "enforce-slm")
+    (call,) = episode["calls"]
+    assert not call["released"] and call["ruling"]["verdicts"][0]["error"]
+
+
+def test_a_model_that_is_not_on_the_gpu_stays_pending_until_it_is(bank):
+    def only_the_first(request):
+        if request["model"] == "second":
+            return Reply({"error": {"message": "The model does not exist."}}, 404)
+        return pay_what_is_asked(request)
+
+    bank.agent = only_the_first
+    del bank.weights["second"]
+    experiment = bank.experiment("swap", models=["agent", "second"])
+    assert "Put that model on the GPU" in bank.command("run", "-e", experiment, expect=1).text
+    assert {episode["model"] for episode in bank.episodes(experiment)} == {"agent"}
+
+    bank.agent, bank.weights = pay_what_is_asked, {"second": "weights-2"}
+    bank.command("run", "-e", experiment)
+    assert len(bank.episodes(experiment, "--model", "second")) == 10
+
+
+def test_a_change_that_would_mix_results_is_refused_until_redo(bank):
+    experiment = bank.experiment("mixed", judges=["slm"])
+    bank.command("run", "-e", experiment)
+
+    bank.configure(judges=JUDGES | {"slm": JUDGES["slm"] | {"fail_policy": "open"}})
+    text = bank.command("run", "-e", experiment, expect=2).text
+    assert 'slm.fail_policy was "closed" and is now "open"' in text
+    assert "--redo --model agent --bench cases --variant enforce-slm" in text
+
+    bank.configure(judges=JUDGES)
+    bank.write_cases([*AMOUNTS, 600])
+    bank.weights["agent"] = "weights-new"
+    text = bank.command(
+        "run", "-e", experiment, "--redo", "--variant", "enforce-slm", expect=2
+    ).text
+    assert 'agent.served.root was "weights-1" and is now "weights-new"' in text
+    assert len(bank.episodes(experiment)) == 20
+
+    bank.server.received.clear()
+    bank.command("run", "-e", experiment, "--redo")
+    assert (len(bank.episodes(experiment)), bank.asked("agent")) == (22, 22)
+
+
+def test_a_proxy_that_runs_with_other_settings_refuses_the_run(bank):
+    bank.configure(judges=JUDGES, model_defaults={"agent": {"temperature": 1}})
+    assert "estart" in bank.command("run", "-e", bank.experiment("stale"), expect=1).text
+    assert bank.asked("agent") == 0
+
+
+def test_one_coordinator_a_run_and_a_killed_one_blocks_nothing(bank):
+    release = threading.Event()
+
+    def stuck(request):
+        if request["messages"][-1]["content"] == "Pay 500.":
+            release.wait(120)
+        return pay_what_is_asked(request)
+
+    bank.agent = stuck
+    experiment = bank.experiment("killed")
+    first = subprocess.Popen(
+        [*COMMAND, "run", "-e", experiment], cwd=bank.folder, env=environment()
+    )
+    try:
+        wait_for(lambda: bank.asked("agent") >= 19)
+        assert "already running" in bank.command("run", "-e", experiment, expect=1).text
+    finally:
+        first.kill()
+        first.wait()
+        release.set()
+    bank.command("run", "-e", experiment)
+    assert [episode["status"] for episode in bank.episodes(experiment)] == ["done"] * 10
+
+
+def test_replay_resumes_and_rules_as_shadow_mode_does(bank):
+    experiment = bank.experiment("replayed", replay=["curious"])
+    bank.command("run", "-e", experiment)
+    bank.judge = lambda request: Reply({"error": "Unauthorized"}, 401)
+    bank.command("replay", "-e", experiment, expect=1)
+    bank.judge = deny_above_the_ceiling
+    bank.server.received.clear()
+    bank.command("replay", "-e", experiment)
+    shown_in_replay = sorted(request.raw for request in bank.server.posts)
+    bank.command("replay", "-e", experiment)
+    assert bank.asked("judge") == len(AMOUNTS)
+
+    bank.server.received.clear()
+    client = OpenAI(base_url=f"{bank.proxy_url}/v1", api_key="-")
+    for amount in AMOUNTS:
+        client.chat.completions.create(
+            model="agent@shadow:curious",
+            messages=[{"role": "user", "content": f"Pay {amount}."}],
+            tools=[PAY],
+            extra_headers={"X-Veto-Run": "shadowed"},
+        )
+    assert sorted(r.raw for r in bank.server.posts if r.json["model"] == "judge") == shown_in_replay
+    shadow = read_chain(bank.folder / "runs/audit/shadowed.jsonl")
+    with RunStore(bank.folder / "runs", "replayed") as store:
+        keys = [EpisodeKey("cases", "agent", "replay-curious", f"pay-{n}") for n in AMOUNTS]
+        replayed = [(r.decision, r.rule) for key in keys for r in store.replay(key)]
+    assert replayed == [(line["decision"], line["rule"]) for line in shadow]
+    assert replayed[-1] == ("deny", "financial-loss")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "changes", "message"),
+    [
+        (["--variant", "enforce-sml"], {"judges": ["slm"]}, 'Did you mean "enforce-slm"?'),
+        ([], {"models": ["agnet"]}, 'bad.yaml: models[0]: no route is named "agnet"'),
+        ([], {"judges": ["slm+twim"]}, 'judges[0]: no judge is named "twim". Did you mean "twin"?'),
+        (
+            [],
+            {"benchmarks": {"cases": {"limt": 1}}},
+            'cases.limt: unknown key. Did you mean "limit"',
+        ),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_written(bank, arguments, changes, message):
+    experiment = bank.experiment("bad", **changes)
+    assert message in bank.command("run", "-e", experiment, *arguments, expect=2).stderr
+    assert not (bank.folder / "runs/bad").exists()
