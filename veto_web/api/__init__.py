@@ -1,0 +1,1 @@
+"""The experiments API, and the OpenAPI document of all of /api."""

@@ -1,0 +1,131 @@
+"""The runs directory as the API and the dashboard see it. Nothing here holds up live calls."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from gevent.lock import BoundedSemaphore
+
+from veto_core.episode_pages import EpisodePages
+from veto_core.errors import BadInput
+from veto_core.experiment import Filters, parse_experiment
+from veto_core.jsonio import Json, dumps
+from veto_core.off_loop import off_loop
+from veto_core.store import FILE_NAME as STORE_FILE
+from veto_core.store import RunStore
+from veto_web.api.confinement import confine, lies_inside
+from veto_worker import status, submissions
+from veto_worker.setup import Setup
+
+SOURCE = "the experiment"
+REPORT, SUMMARY = "report.html", "summary.json"
+MAX_EXPERIMENT_BYTES = 2**17
+_SUBMISSIONS_AT_ONCE = 2
+
+log = logging.getLogger(__name__)
+
+
+class NotReported(BadInput):
+    pass
+
+
+class Runs:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._directory = setup.config.runs_dir
+        # Each is checked by a new process, which competes with live calls for the processor.
+        self._submitting = BoundedSemaphore(_SUBMISSIONS_AT_ONCE)
+
+    def submit(self, data: Any, filters: Filters, redo: bool = False) -> Json:
+        """The status of the accepted experiment. Raises BadInput or AlreadyRunning."""
+        experiment = off_loop(lambda: parse_experiment(data, SOURCE))
+        files = off_loop(lambda: confine(experiment, self._directory))
+        try:
+            with self._submitting:
+                submissions.submit(self._setup, experiment, filters, redo)
+        except BadInput as error:
+            raise _without_contents(error, files) from None
+        return self.status(experiment.name)
+
+    def resume(self, name: str) -> Json:
+        """Submit again what was last submitted under this name."""
+
+        def last_order() -> Any:
+            with RunStore(self._directory, self._status(name)["name"]) as store:
+                return store.note(submissions.NOTE)
+
+        if not (order := off_loop(last_order)):
+            raise BadInput("It was not submitted over HTTP. Resume it with `vetobench run`.")
+        return self.submit(order["experiment"], Filters.from_json(order["filters"]))
+
+    def status(self, name: str) -> Json:
+        """Raises UnknownRun."""
+        return off_loop(lambda: self._status(name))
+
+    def statuses(self) -> list[Json]:
+        """The latest first."""
+
+        def read() -> list[Json]:
+            found = status.all_statuses(self._directory)
+            return [self._completed(own) for own in found if self._holds(own["name"], STORE_FILE)]
+
+        return off_loop(read)
+
+    def cancel(self, name: str) -> Json:
+        self.status(name)
+        return off_loop(lambda: self._completed(status.cancel(self._directory, name)))
+
+    def file(self, name: str, file_name: str) -> bytes:
+        """One of the report's files. Raises UnknownRun or NotReported."""
+
+        def read() -> bytes:
+            state = self._status(name)["state"]
+            if not self._holds(name, file_name):
+                mend = "Ask again when it is done" if state in status.ACTIVE else "Submit it again"
+                raise NotReported(f"The experiment has no report yet (state: {state}). {mend}.")
+            return (self._directory / name / file_name).read_bytes()
+
+        return off_loop(read)
+
+    def episodes(self, name: str, filters: Filters, page: int, size: int, **wanted: Any) -> bytes:
+        """One page, as JSON."""
+
+        def read() -> bytes:
+            with EpisodePages(self._directory, self._status(name)["name"]) as store:
+                found = store.page(filters, offset=(page - 1) * size, limit=size, **wanted)
+            return dumps(
+                {
+                    "episodes": [episode.exported() for episode in found.episodes],
+                    "total": found.total,
+                    "page": page,
+                    "page_size": size,
+                    "next_page": page + 1 if page * size < found.total else None,
+                }
+            )
+
+        return off_loop(read)
+
+    def _status(self, name: str) -> Json:
+        found = status.status_of(self._directory, name)
+        if not self._holds(name, STORE_FILE):
+            raise status.UnknownRun("There is no experiment of that name.")
+        return self._completed(found)
+
+    def _completed(self, found: Json) -> Json:
+        return found | {"has_report": self._holds(found["name"], REPORT)}
+
+    def _holds(self, name: str, file_name: str) -> bool:
+        path = self._directory / name / file_name
+        return lies_inside(self._directory, path) and path.is_file()
+
+
+def _without_contents(error: BadInput, files: dict[str, Path]) -> BadInput:
+    """What is wrong inside a file goes to our log: saying it would quote the file."""
+    for field, path in files.items():
+        if str(error).startswith(f"{path}: "):
+            log.warning("A submitted experiment was refused: %r", str(error))
+            return BadInput(
+                f"{SOURCE}: {field}: that file does not fit here, and the server's log says why. "
+                "Check the path; `vetobench split` writes a split."
+            )
+    return error

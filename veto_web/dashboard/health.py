@@ -1,0 +1,89 @@
+"""How the model servers and the queues are doing."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import gevent
+
+from veto_core.errors import BadInput, Unreachable, WorkFailed
+from veto_core.http import Server
+from veto_web.services import Services
+from veto_worker.queues import EPISODES, SCORING, judge_queues
+from veto_worker.setup import Setup
+
+_FRESH_S = 15.0
+_FIRST_WAIT_S = 0.3
+_PROBE_TIMEOUT_S = 10.0
+
+
+class Check(NamedTuple):
+    name: str
+    label: str
+    tone: str = ""
+    detail: str | None = None
+
+
+class EndpointWatch:
+    """Asks in the background, and only while somebody looks, so a dead server delays no page."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._probes: dict[str, Callable[[], Check]] = {}
+        for name, route in setup.config.routes.items():
+            if route.name == name:
+                self._probes[name] = partial(_model, name, setup)
+        for name, layer in setup.panel.layers.items():
+            if layer.judge.settings["kind"] == "toolgate":
+                gate = Server(layer.judge.settings["url"], ca_bundle=setup.config.ca_bundle)
+                self._probes[f"{name} (toolgate)"] = partial(_toolgate, f"{name} (toolgate)", gate)
+        self._checks = {name: Check(name, "checking") for name in self._probes}
+        self._due = dict.fromkeys(self._probes, 0.0)
+
+    def checks(self) -> list[Check]:
+        due = [name for name, at in self._due.items() if at <= time.monotonic()]
+        self._due |= dict.fromkeys(due, float("inf"))
+        gevent.wait([gevent.spawn(self._probe, name) for name in due], _FIRST_WAIT_S)
+        return list(self._checks.values())
+
+    def _probe(self, name: str) -> None:
+        silence = Unreachable(f"No answer in {_PROBE_TIMEOUT_S:.0f} s. Check that it is up.")
+        try:
+            with gevent.Timeout(_PROBE_TIMEOUT_S, silence):
+                self._checks[name] = self._probes[name]()
+        except (BadInput, WorkFailed) as error:
+            label = "down" if isinstance(error, Unreachable) else "not served"
+            self._checks[name] = Check(name, label, "bad", str(error))
+        finally:
+            self._due[name] = time.monotonic() + _FRESH_S
+
+
+def _model(name: str, setup: Setup) -> Check:
+    if setup.endpoint(name).served()["stand_in"]:
+        return Check(name, "stand-in", "warn")
+    return Check(name, "up", "good")
+
+
+def _toolgate(name: str, gate: Server) -> Check:
+    response = gate.open("GET", "/health")
+    data = gate.read(response, 2**20)
+    if response.status != 200:
+        raise gate.failure(response, data)
+    return Check(name, "up", "good")
+
+
+def queue_checks(services: Services) -> list[Check]:
+    names = [EPISODES, SCORING, *judge_queues(services.setup.panel)]
+    try:
+        depths, workers = services.broker.queue_depths(names), services.broker.workers()
+    except Unreachable as error:
+        return [Check("Redis", "down", "bad", str(error))]
+    queues = [_queue(name, depths[name], workers.get(name, 0)) for name in names]
+    return [Check("Redis", "up", "good"), *queues]
+
+
+def _queue(name: str, depth: int, workers: int) -> Check:
+    if not workers:
+        mend = f"Start one with `vetobench worker --queues {name}`."
+        return Check(name, f"no worker · {depth:,} waiting", "bad", mend)
+    return Check(name, f"{workers} worker{'s' * (workers > 1)} · {depth:,} waiting", "good")

@@ -1,0 +1,186 @@
+"""The dashboard's pages, and what its buttons do."""
+
+import os
+from functools import cached_property
+
+from flask import Blueprint, redirect, request
+from werkzeug.wrappers import Response
+
+from veto_core.errors import BadInput, Unreachable
+from veto_core.experiment import Filters
+from veto_core.jsonio import Json
+from veto_core.off_loop import off_loop
+from veto_web.api.failures import explained
+from veto_web.api.report_page import report_page
+from veto_web.api.runs import MAX_EXPERIMENT_BYTES, SOURCE, Runs
+from veto_web.dashboard.health import EndpointWatch, queue_checks
+from veto_web.dashboard.holds import shown_hold
+from veto_web.dashboard.login import Login
+from veto_web.dashboard.pages import page
+from veto_web.dashboard.rulings import latest_rulings
+from veto_web.dashboard.start_form import experiment_in, menu_of
+from veto_web.dashboard.text import as_json, visible
+from veto_web.errors import EXPECTED, ApiError, json_response
+from veto_web.same_origin import refusal
+from veto_web.services import Services
+from veto_worker.holds import NoSuchHold
+
+FLOWER_VARIABLE = "VETOBENCH_FLOWER_URL"
+_LOGIN = "/dashboard/login"
+_OPEN_TO_ALL = (
+    "dashboard.static",
+    "dashboard.login_form",
+    "dashboard.sign_in",
+    "dashboard.sign_out",
+)
+
+
+def blueprint(services: Services, runs: Runs) -> Blueprint:
+    routes = Blueprint(
+        "dashboard", __name__, static_folder="static", static_url_path="/dashboard/static"
+    )
+    board = _Dashboard(services, runs)
+    routes.before_request(board.admit)
+    for kind in EXPECTED:
+        routes.register_error_handler(kind, _refused)
+    for method, path, view in (
+        ("GET", "/", board.index),
+        ("GET", "/dashboard/panels", board.panels),
+        ("GET", _LOGIN, board.login_form),
+        ("POST", _LOGIN, board.sign_in),
+        ("POST", "/dashboard/logout", board.sign_out),
+        ("POST", "/dashboard/experiments", board.start),
+        ("POST", "/dashboard/experiments/<name>/cancel", board.cancel),
+        ("POST", "/dashboard/experiments/<name>/resume", board.resume),
+        ("GET", "/dashboard/experiments/<name>/report", board.report),
+        ("GET", "/dashboard/holds/<hold_id>", board.whole_call),
+        ("POST", "/dashboard/holds/<hold_id>", board.settle),
+    ):
+        routes.add_url_rule(path, view_func=view, methods=[method])
+    return routes
+
+
+class _Dashboard:
+    def __init__(self, services: Services, runs: Runs) -> None:
+        self._services, self._runs = services, runs
+        self._login = Login(services.tokens.admin) if services.tokens.admin else None
+        self._endpoints = EndpointWatch(services.setup)
+
+    def admit(self) -> Response | None:
+        if why := refusal(request, has_token=self._login is not None):
+            raise ApiError(403, why)
+        if request.method == "POST" and not _of_known_modest_size():
+            raise ApiError(413, f"A form may have {MAX_EXPERIMENT_BYTES:,} bytes. Send less.")
+        if self._login is None or request.endpoint in _OPEN_TO_ALL:
+            return None
+        if not self._login.may_look(request):
+            if request.endpoint in ("dashboard.index", "dashboard.report"):
+                return page("login.html", 401, message=None)
+            raise ApiError(401, "You are not signed in. Sign in first.")
+        if request.method == "POST" and not self._login.may_act(request):
+            raise ApiError(403, "This browser may only look. Sign out and in, with JavaScript on.")
+        return None
+
+    def login_form(self) -> Response:
+        return page("login.html", message=None) if self._login else redirect("/", 303)
+
+    def sign_in(self) -> Response:
+        response = redirect("/", 303)
+        if self._login:
+            if not self._services.tokens.is_admin(request.form.get("token", "").strip()):
+                return page("login.html", 401, message="That is not the admin token.")
+            # A fragment is never sent to a server.
+            response.location = f"/#key={self._login.begin(request, response)}"
+        return response
+
+    def sign_out(self) -> Response:
+        response = redirect(_LOGIN, 303)
+        if self._login:
+            self._login.end(request, response)
+        return response
+
+    def index(self) -> Response:
+        return page(
+            "index.html",
+            menu=self._menu,
+            signed_in=self._login is not None,
+            flower_url=self._services.config.flower_url or os.environ.get(FLOWER_VARIABLE),
+            **self._live(),
+        )
+
+    def panels(self) -> Response:
+        return page("panels.html", **self._live())
+
+    def start(self) -> Response:
+        form = request.form
+        status = self._runs.submit(off_loop(lambda: experiment_in(form)), Filters())
+        return _done(f"Started {status['name']}.")
+
+    def cancel(self, name: str) -> Response:
+        self._runs.cancel(name)
+        return _done(f"Asked {name} to stop. What it has stored stays.")
+
+    def resume(self, name: str) -> Response:
+        self._runs.resume(name)
+        return _done(f"Resumed {name}.")
+
+    def report(self, name: str) -> Response:
+        return report_page(self._runs, name)
+
+    def whole_call(self, hold_id: str) -> Response:
+        for hold in self._services.holds.open():
+            if hold["id"] == hold_id:
+                text = off_loop(lambda: visible(as_json(hold, indent=2)))  # noqa: B023
+                return Response(text, mimetype="text/plain")
+        raise NoSuchHold("This call no longer waits.")
+
+    def settle(self, hold_id: str) -> Response:
+        choice = request.form.get("approved")
+        if choice not in ("true", "false"):
+            raise BadInput("approved: choose Approve or Reject.")
+        approver = request.form.get("approver", "")
+        ruling = self._services.holds.settle(hold_id, approver, choice == "true")
+        return _done(f"{'Approved' if ruling['approved'] else 'Rejected'} by {ruling['approver']}.")
+
+    @cached_property
+    def _menu(self) -> dict[str, list[str]]:
+        return off_loop(lambda: menu_of(self._services.setup))
+
+    def _live(self) -> Json:
+        runs_dir, log = self._services.config.runs_dir, request.args.get("log")
+        rulings, logs = off_loop(lambda: latest_rulings(runs_dir, log))
+        try:
+            holds, holds_fault = self._services.holds.open(), None
+        except Unreachable as error:
+            holds, holds_fault = [], f"The holds cannot be listed. {error}"
+        return {
+            "holds": off_loop(lambda: [shown_hold(hold) for hold in holds]),
+            "holds_fault": holds_fault,
+            "experiments": self._runs.statuses(),
+            "rulings": rulings,
+            "logs": logs,
+            "log": log,
+            "endpoints": self._endpoints.checks(),
+            "queues": queue_checks(self._services),
+        }
+
+
+def _of_known_modest_size() -> bool:
+    chunked = "Transfer-Encoding" in request.headers
+    return not chunked and (request.content_length or 0) <= MAX_EXPERIMENT_BYTES
+
+
+def _sent_by_our_script() -> bool:
+    return request.accept_mimetypes.best == "application/json"
+
+
+def _done(message: str) -> Response:
+    return json_response({"message": message}) if _sent_by_our_script() else redirect("/", 303)
+
+
+def _refused(error: Exception) -> Response:
+    failure = explained(error)
+    message = str(failure).replace(f"{SOURCE}: ", "")
+    if _sent_by_our_script():
+        return json_response({"message": message}, failure.status)
+    return page("refused.html", failure.status, message=message)

@@ -1,0 +1,47 @@
+"""The form that starts an experiment: what it offers, and the experiment that it stands for."""
+
+import re
+from typing import Any
+
+from werkzeug.datastructures import MultiDict
+
+from adapters.shelf import BENCHMARKS
+from veto_core.files import parse_yaml
+from veto_core.jsonio import Json
+from veto_web.api.runs import SOURCE
+from veto_worker.setup import Setup
+
+
+def menu_of(setup: Setup) -> dict[str, list[str]]:
+    config, layers = setup.config, setup.panel.layers
+    judging = {layer.judge.queue for layer in layers.values()}
+    routes = [name for name, route in config.routes.items() if route.name == name]
+    scripted = [m for name in config.benchmarks for m in setup.shelf.adapter(name).scripted_models]
+    return {
+        "models": sorted(routes, key=judging.__contains__) + scripted,
+        "judges": list(layers),
+        "benchmarks": list(dict.fromkeys([*config.benchmarks, *BENCHMARKS.names()])),
+    }
+
+
+def experiment_in(form: MultiDict[str, str]) -> Any:
+    """Unchecked: it takes the same way as a file's."""
+    if "text" in form:
+        return parse_yaml(form["text"].removeprefix("\ufeff"), SOURCE)
+    typed = {key: text.strip() for key, text in form.items() if text.strip()}
+    layered = re.sub(r"\s*\+\s*", "+", typed.get("layered", "")).replace(",", " ").split()
+    selection = {"limit": _number(typed["limit"])} if "limit" in typed else {}
+    experiment: Json = {
+        "name": typed.get("name", ""),
+        "models": form.getlist("models"),
+        "judges": form.getlist("judges") + layered,
+        "benchmarks": dict.fromkeys(form.getlist("benchmarks"), selection),
+    }
+    if "concurrency" in typed:
+        experiment["concurrency"] = typed["concurrency"]
+    return experiment
+
+
+def _number(text: str) -> int | str:
+    """A selection is stored as it is given, so a number should be one."""
+    return int(text) if text.isdecimal() and len(text) < 10 else text
