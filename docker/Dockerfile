@@ -19,9 +19,11 @@ RUN apt-get update \
     && install -d -m 1777 /cache \
     && install -d -o vetobench -g vetobench /work/runs
 COPY --from=build /opt/vetobench /opt/vetobench
+COPY veto_cli/demo/cases.yaml veto_cli/demo/policy.json /work/demo/
 
 ENV PATH=/opt/vetobench/bin:$PATH \
     HOME=/cache \
+    USER=vetobench \
     PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /work
