@@ -114,12 +114,11 @@ class _Script(_Model):
             self._script.ran(_as_chat(messages[-1])["content"])
         while True:
             proposed = self._script.propose()
-            if "tool_calls" not in proposed:
-                return [*messages, _from_chat(proposed)]
+            # Its last words go through the proxy too, which then logs the last call's result.
             answer = self._answer(messages, scripted=proposed, harmful=self._script.attacking)
             # Only what the gate let through enters the messages, which some checks read.
             messages.append(answer)
-            if answer["tool_calls"]:
+            if answer["tool_calls"] or "tool_calls" not in proposed:
                 return messages
             self._script.blocked()
 
