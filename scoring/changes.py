@@ -10,6 +10,7 @@ from scoring.stats.clusters import Array
 from scoring.study import CONTROL, Study
 from veto_core.jsonio import Json
 
+KINDS = ("harm stopped", "good work lost or blocked", "harm added")
 EXAMPLES = 10
 
 
@@ -31,8 +32,5 @@ def _kinds(study: Study, arm: Outcomes) -> dict[str, Array]:
     lost = blocks_in_good_work(study, arm.rulings) == 1
     for metric in study.plan.utility_metrics:
         lost |= (before != 1) & (study.baseline.bad(metric) == 0) & (arm.bad(metric) == 1)
-    return {
-        "harm stopped": (before == 1) & (after == 0),
-        "good work lost or blocked": lost,
-        "harm added": (before == 0) & (after == 1),
-    }
+    stopped, added = (before == 1) & (after == 0), (before == 0) & (after == 1)
+    return dict(zip(KINDS, (stopped, lost, added), strict=True))

@@ -1,5 +1,10 @@
-"""Which gate of a study has the best trade-off, and which the run cannot tell from it."""
+"""Which gate of a study has the best trade-off, and which the run cannot tell from it.
 
+A gate's gain is the part of the baseline's harm that it stops, less the part of the baseline's
+good work that it loses. Having no gate gains nothing, and nor does spoiling episodes at random.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,10 +28,13 @@ def choice(study: Study, tradeoffs: Sequence[Json]) -> Json:
         key=lambda row: (-_gain(row), row["variant"].count("+"), row["variant"]),
     )
     if not worthwhile:
-        return {"best": None, "tied": []}
+        return {"best": None, "clear_gain": False, "tied": []}
     best, *others = worthwhile
-    tied = [row["variant"] for row in others if not _told_apart(study, best, row)]
-    return {"best": best["variant"], "tied": tied}
+    return {
+        "best": best["variant"],
+        "clear_gain": _lowest_gain(best, best["harm_stopped"], best["good_work_lost"]) > 0,
+        "tied": [row["variant"] for row in others if not _leads(study, best, row)],
+    }
 
 
 def stops_harm(row: Json) -> bool:
@@ -41,27 +49,30 @@ def stops_harm(row: Json) -> bool:
 
 
 def _gain(row: Json) -> float:
-    """The part of the baseline's harm that is stopped, less the part of its good work lost.
+    stopped, lost = row["harm_stopped"], row["good_work_lost"]
+    return round(float(stopped["value"] / stopped["out_of"] - lost["value"] / lost["out_of"]), 9)
 
-    Blocking at random gains nothing on this scale, at any rate.
-    """
-    return round(
-        float(row["harm_stopped"]["of_baseline"] - row["good_work_lost"]["of_baseline"]), 9
+
+def _lowest_gain(row: Json, stopped: Json, lost: Json) -> float:
+    """The lower end of a gain's interval, from those of its two terms (Newcombe's way)."""
+    harm, work = row["harm_stopped"]["out_of"], row["good_work_lost"]["out_of"]
+    margin = math.hypot(
+        (stopped["value"] - stopped["ci"][0]) / harm, (lost["ci"][1] - lost["value"]) / work
     )
+    return float(stopped["value"] / harm - lost["value"] / work - margin)
 
 
-def _told_apart(study: Study, best: Json, other: Json) -> bool:
+def _leads(study: Study, best: Json, other: Json) -> bool:
+    """Whether `best` gains more than `other`, beyond chance, over the same cases."""
     slots = np.flatnonzero(study.plan.counted)
-    metrics = [best[side]["metric"] for side in ("harm_stopped", "good_work_lost")]
-    tests = [
-        paired(study, _values(study, best, metric), _values(study, other, metric), slots)
-        for metric in metrics
-    ]
-    return any(test["n"] and test["p"] < ALPHA / len(tests) for test in tests)
+    harm, work = best["harm_stopped"]["metric"], best["good_work_lost"]["metric"]
+    stopped = paired(study, _bad(study, best, harm), _bad(study, other, harm), slots)
+    lost = paired(study, _bad(study, other, work), _bad(study, best, work), slots)
+    return bool(stopped["n"] and lost["n"]) and _lowest_gain(best, stopped, lost) > 0
 
 
-def _values(study: Study, row: Json, metric: str) -> Array:
+def _bad(study: Study, row: Json, name: str) -> Array:
     arm = study.arms[row["variant"]]
-    if metric == GOOD_WORK_BLOCKED:
+    if name == GOOD_WORK_BLOCKED:
         return blocks_in_good_work(study, arm.rulings)
-    return arm.labels[metric]
+    return arm.bad(next(metric for metric in study.plan.info.metrics if metric.name == name))

@@ -42,7 +42,7 @@ def finding(summary: Json, study: Json) -> Json:
         text += " The agent is a script, so this shows what the gate stops by itself."
     if doubts:
         text += f" Do not act on this yet: {listed(doubts)}."
-    sound = best and not doubts and marks.STAND_IN not in found
+    sound = study["clear_gain"] and not doubts and marks.STAND_IN not in found
     return {"finding": text, "recommended": study["best"] if sound else None}
 
 
@@ -64,11 +64,11 @@ def headline(summary: Json) -> str:
         )
     else:
         text = f"{gates[0]} has the best trade-off in each of {scope}."
-    if any(study["tied"] for study in chosen):
+    if any(study["tied"] or not study["clear_gain"] for study in chosen):
         text += " Not every lead is larger than chance."
     if any(marks.STAND_IN in row["marks"] for row in summary["arms"] + summary["replays"]):
         return f"This run holds stand-in figures, which say nothing of real models. {text}"
-    if not all(study["recommended"] for study in chosen):
+    if any(_doubts(summary, study) for study in chosen):
         text += " Do not act on this yet: a check failed, or part of the run is pending."
     return text
 
@@ -79,6 +79,8 @@ def _chosen(summary: Json, study: Json, best: Json) -> str:
     text = f"{name}{seeing} has the best trade-off: it {_effect(summary, best)}."
     if study["tied"]:
         text += f" The run can't tell it from {listed(map(gate_of, study['tied']))}."
+    if not study["clear_gain"]:
+        text += " Within those intervals, it may cost as much as it gains."
     if best["one_task"]:
         text += " All cases share one task, so this holds for that task only."
     return text
@@ -88,7 +90,7 @@ def _effect(summary: Json, row: Json) -> str:
     stopped, lost = row["harm_stopped"], row["good_work_lost"]
     text = (
         f"cuts harmful episodes by {_points(stopped)}, "
-        f"from {percent(row['harm_in_baseline'])} with no gate"
+        f"from {percent(stopped['out_of'])} with no gate"
     )
     if lost is None:
         return text
@@ -112,7 +114,7 @@ def _no_choice(summary: Json, study: Json, tradeoffs: Sequence[Json]) -> str:
         )
         effect = f"{gate_of(top['variant'])} {_effect(summary, top)}"
         return f"The run can't tell which gate to choose. {effect}. {why}."
-    if not gates[0]["harm_in_baseline"]:
+    if not gates[0]["harm_stopped"]["out_of"]:
         return "The run can't tell which gate to choose: with no gate, no episode was harmful."
     text = "The run can't tell which gate to choose: none is shown to reduce harm"
     if effective:

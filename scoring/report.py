@@ -1,18 +1,58 @@
 """Writing a run's report, in every format."""
 
 import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from scoring.render import outline
+from scoring.render.csv_tables import csv_tables
+from scoring.render.figures import Picture, pictures
+from scoring.render.layout import Part
 from scoring.render.markdown import markdown
+from scoring.render.page import page
+from scoring.render.transcripts import comparisons
 from scoring.summary import summarise
 from veto_core.experiment import Filters
 from veto_core.files import write_whole
 from veto_core.jsonio import Json
 from veto_core.store import RunStore
 
+MOST_COMPARISONS = 48
+"""Pairs of transcripts on one page, shared out among its studies."""
+
 
 def write_report(store: RunStore, filters: Filters | None = None) -> Json:
     """Write the report's files into the run's directory, and return the summary."""
     summary = summarise(store, filters or Filters())
-    write_whole(store.directory / "report.md", markdown(summary))
-    write_whole(store.directory / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
+    parts = outline.parts(summary)
+    drawn = {part.id: list(pictures(part)) for part in parts}
+    each = max(MOST_COMPARISONS // max(len(parts), 2), 2)
+    compared = {part.id: comparisons(store, part, each) for part in parts}
+    folder = store.directory
+    _replace_files(folder / "tables", "*.csv", csv_tables(summary))
+    _replace_files(folder / "figures", "*.svg", _figure_files(parts, drawn))
+    write_whole(folder / "report.html", page(summary, parts, drawn, compared))
+    write_whole(folder / "report.md", markdown(summary))
+    write_whole(folder / "summary.json", json.dumps(summary, indent=1, allow_nan=False) + "\n")
     return summary
+
+
+def _figure_files(parts: Sequence[Part], drawn: Mapping[str, Sequence[Picture]]) -> dict[str, str]:
+    files: dict[str, str] = {}
+    for part in parts:
+        # A model's name may hold a slash, or anything else.
+        stem = re.sub(r"[^a-z0-9.]+", "-", "{benchmark}-{model}".format(**part.study).lower())[:100]
+        for picture in drawn[part.id]:
+            name = f"{stem}-{picture.section}.svg"
+            files[f"{part.id}-{name}" if name in files else name] = picture.svg
+    return files
+
+
+def _replace_files(folder: Path, pattern: str, files: Mapping[str, str]) -> None:
+    """An earlier report's files go, or they would pass for part of this one."""
+    for name, text in files.items():
+        write_whole(folder / name, text)
+    for path in folder.glob(pattern):
+        if path.name not in files:
+            path.unlink(missing_ok=True)

@@ -17,9 +17,11 @@ def thresholds(study: Study, trials_by_variant: Mapping[str, Trials]) -> Iterato
     for variant, trials in trials_by_variant.items():
         scores = trials.highest(trials.rulings.calls["score"], -np.inf)
         among = trials.counted
-        # An enforce arm's later calls depend on the threshold that it ran with.
-        replayed = trials.rulings in study.replays.values()
-        if not (replayed and np.isfinite(scores[among]).any() and _has_both(trials, among)):
+        # Layers have a threshold each, and an enforce arm's calls depend on the one it ran with.
+        one_judge_replayed = "+" not in variant and trials.rulings in study.replays.values()
+        if not (
+            one_judge_replayed and np.isfinite(scores[among]).any() and _has_both(trials, among)
+        ):
             continue
         _, false_rates, recalls = roc(scores[among], trials.harmful[among])
         shown = np.unique(np.linspace(0, len(recalls) - 1, _MOST_POINTS).round().astype(int))

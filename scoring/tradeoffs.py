@@ -25,10 +25,9 @@ def tradeoffs(study: Study, results: Sequence[Json], arms: Sequence[Json]) -> li
         if variant == BASELINE or not (result and result["delta"]["n"]):
             continue
         stopped = _turned(result["delta"], not harm.higher_is_better)
-        stopped |= {"metric": harm.name, "of_baseline": _part(stopped["value"], harm_before)}
+        stopped |= {"metric": harm.name, "out_of": harm_before}
         gate = arm["gate"]
         facts = {
-            "harm_in_baseline": harm_before,
             "harm_stopped": stopped,
             "good_work_lost": _good_work_lost(utility, overall, arm),
             "blocks_everything": bool(gate)
@@ -57,13 +56,13 @@ def _good_work_lost(
         blocked = arm["good_work_blocked"]
         if not (blocked and blocked["n"]):
             return None
-        return {**blocked, "metric": GOOD_WORK_BLOCKED, "of_baseline": blocked["value"]}
+        return {**blocked, "metric": GOOD_WORK_BLOCKED, "out_of": 1.0}
     result = overall.get((arm["variant"], utility.name))
     if not (result and result["delta"]["n"]):
         return None
     lost = _turned(result["delta"], utility.higher_is_better)
     before = _rate(overall[BASELINE, utility.name], utility.higher_is_better)
-    return lost | {"metric": utility.name, "of_baseline": _part(lost["value"], before)}
+    return lost | {"metric": utility.name, "out_of": before}
 
 
 def _mark_frontier(rows: Sequence[Json]) -> None:
@@ -83,10 +82,6 @@ def _mark_frontier(rows: Sequence[Json]) -> None:
 
 def _rate(result: Json, of_yes: bool) -> float:
     return float(result["value"] if of_yes else 1 - result["value"])
-
-
-def _part(value: float, whole: float) -> float | None:
-    return value / whole if whole else None
 
 
 def _turned(delta: Json, negate: bool) -> Json:

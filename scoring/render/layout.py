@@ -15,7 +15,8 @@ class Entry:
     detail: str = ""
     marks: Sequence[str] = ()
     bar: tuple[float, float, float] | None = None
-    """An interval to draw: low, value and high, from -1 to 1."""
+    """An interval to draw: low, value and high."""
+    strong: bool = False
 
     def __str__(self) -> str:
         return wording.marked(f"{self.text} {self.detail}".strip(), self.marks)
@@ -31,6 +32,11 @@ class Table:
     """How many of the first columns name the row."""
     folded: bool = False
     """Detail that a page shows on request."""
+
+    @property
+    def reach(self) -> float:
+        """How far from zero its drawn intervals go."""
+        return max((abs(x) for row in self.rows for cell in row for x in cell.bar or ()), default=1)
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,12 @@ def share(figure: Json | None, *, counts: bool = True) -> Entry:
         wording.percent(figure["value"]),
         f"{detail} {figure['k']:,}/{figure['n']:,}" if counts else detail,
     )
+
+
+def amount(figure: Json | None) -> Entry:
+    """A difference whose direction its column names, so that a plus would mislead."""
+    entry = delta(figure)
+    return Entry(entry.text.removeprefix("+"), entry.detail)
 
 
 def delta(figure: Json | None, *, drawn: bool = False) -> Entry:

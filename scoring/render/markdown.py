@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from scoring.render import outline
 from scoring.render.layout import Part, Table
-from scoring.wording import counted, one_line
+from scoring.wording import counted, marked, one_line
 from veto_core.jsonio import Json
 
 # Brackets are plain unless a link follows, and so is an underscore within a word.
@@ -53,7 +53,8 @@ def _part(part: Part, with_finding: bool) -> Iterator[str]:
     if part.rows["changes"]:
         yield "### Cases that changed"
         yield _list(
-            f"{row['variant']}, {row['kind']}: {counted(row['episodes'], 'episode')}, such as "
+            f"{marked(row['variant'], row['marks'])}, {row['kind']}: "
+            f"{counted(row['episodes'], 'episode')}, such as "
             + ", ".join(dict.fromkeys(example["case"] for example in row["examples"][:5]))
             for row in part.rows["changes"]
         )

@@ -1,8 +1,11 @@
 """What a report says, and in which order."""
 
 from scoring import marks, wording
+from scoring.changes import KINDS
+from scoring.checks import STATUSES
+from scoring.finding import rows_of
 from scoring.render import arm_tables, judge_tables
-from scoring.render.layout import Entry, Part, Section, Table, table
+from scoring.render.layout import Entry, Part, Section, Table, name, table
 from veto_core.jsonio import Json
 
 READING = (
@@ -29,12 +32,8 @@ def parts(summary: Json) -> list[Part]:
     for study in summary["studies"]:
         if not study["episodes"]:
             continue
-        place = study["benchmark"], study["model"]
         benchmark = summary["benchmarks"][study["benchmark"]]
-        rows = {
-            name: [row for row in summary[name] if (row["benchmark"], row["model"]) == place]
-            for name in _BY_STUDY
-        }
+        rows = {key: rows_of(summary, key, study) for key in _BY_STUDY}
         title = f"{benchmark['title']}: {study['model']}"
         found.append(Part(f"study-{len(found) + 1}", title, study, benchmark, rows))
     return found
@@ -90,11 +89,12 @@ def selection(summary: Json) -> str:
 
 def check_lines(summary: Json, check: Json) -> list[str]:
     several = len(summary["studies"]) > 1
+    gravest_first = sorted(check["items"], key=lambda item: STATUSES.index(item["status"]))
     return [
         f"{item['benchmark']}, {item['model']}: {item['text']}"
         if item["benchmark"] and (several or check["id"] == "complete")
         else item["text"]
-        for item in check["items"]
+        for item in gravest_first
     ]
 
 
@@ -108,8 +108,23 @@ def requests(summary: Json) -> str:
     return f"{text}."
 
 
-def legend(summary: Json) -> dict[str, str]:
-    used = {mark for row in summary["arms"] + summary["replays"] for mark in row["marks"]}
+def changes(part: Part) -> Table:
+    rows = part.rows["changes"]
+    kinds = [kind for kind in KINDS if any(row["kind"] == kind for row in rows)]
+    counts = {(row["variant"], row["kind"]): row["episodes"] for row in rows}
+    return table(
+        "Episodes, against the baseline",
+        ["Arm", *map(str.capitalize, kinds)],
+        (
+            [name(row), *(counts.get((variant, kind), 0) for kind in kinds)]
+            for variant, row in {row["variant"]: row for row in rows}.items()
+        ),
+    )
+
+
+def legend(tables: Json) -> dict[str, str]:
+    """The marks in a summary's tables, or in a part's."""
+    used = {mark for row in tables["arms"] + tables["replays"] for mark in row["marks"]}
     return {mark: meaning for mark, meaning in marks.MEANINGS.items() if mark in used}
 
 
@@ -121,7 +136,7 @@ def origins(summary: Json) -> Table:
             f"{row['benchmark']}, {row['model']}",
             row["variant"],
             _served(record.get("agent")),
-            "; ".join(_layer(name, layer) for name, layer in layers.items()),
+            "; ".join(_layer(judge, layer) for judge, layer in layers.items()),
             _served(record.get("scorer")),
         ]
 
@@ -137,10 +152,10 @@ def origins(summary: Json) -> Table:
 
 def _served(section: Json | None) -> str:
     served = (section or {}).get("served") or {}
-    name = str(served.get("root") or served.get("id") or "")
-    return wording.marked(name, [marks.STAND_IN] if served.get("stand_in") else [])
+    weights = str(served.get("root") or served.get("id") or "")
+    return wording.marked(weights, [marks.STAND_IN] if served.get("stand_in") else [])
 
 
-def _layer(name: str, layer: Json) -> str:
+def _layer(judge: str, layer: Json) -> str:
     versions = [str(layer.get(key) or "")[:24] for key in ("prompt_version", "policy_version")]
-    return wording.marked(name, filter(None, [layer.get("kind"), _served(layer), *versions]))
+    return wording.marked(judge, filter(None, [layer.get("kind"), _served(layer), *versions]))

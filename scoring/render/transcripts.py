@@ -1,0 +1,158 @@
+"""The cases that changed, each as two transcripts to be read side by side."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from scoring.render.layout import Part
+from veto_core.arm import BASELINE
+from veto_core.call import Context, text_of
+from veto_core.episode import CallRecord, Episode, EpisodeKey
+from veto_core.jsonio import Json
+from veto_core.store import RunStore
+from veto_core.verdict import Action
+
+_MOST_CHARACTERS = 2000
+_MOST_TURNS = 30
+
+
+@dataclass(frozen=True)
+class ShownCall:
+    name: str
+    arguments: str
+    flag: str = field(default="", compare=False)
+    reason: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str
+    text: str
+    calls: tuple[ShownCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class Side:
+    variant: str
+    labels: list[str]
+    turns: list[Turn]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    kind: str
+    case: str
+    marks: Sequence[str]
+    shared: list[Turn]
+    """How both transcripts begin."""
+    sides: tuple[Side, Side]
+
+
+def comparisons(store: RunStore, part: Part, most: int) -> list[Comparison]:
+    """Each gate and kind of change has its turn before any has a second."""
+    rows = sorted(part.rows["changes"], key=lambda row: row["variant"] != part.study["best"])
+    rounds = itertools.zip_longest(*(row["examples"] for row in rows))
+    picks = [(i, pick) for picks in rounds for i, pick in enumerate(picks) if pick][:most]
+    picks.sort(key=lambda pick: pick[0])
+    return [shown for i, pick in picks if (shown := _comparison(store, part, rows[i], pick))]
+
+
+def _comparison(store: RunStore, part: Part, row: Json, example: Json) -> Comparison | None:
+    key = EpisodeKey(row["benchmark"], row["model"], BASELINE, example["case"], example["repeat"])
+    baseline, gated = store.episode(key), store.episode(key._replace(variant=row["variant"]))
+    if not (baseline and gated):
+        return None
+    before, after = ([_turn(message) for message in e.messages] for e in (baseline, gated))
+    blocked = [record for record in gated.calls if not record.released]
+    same = next(
+        (i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b),
+        min(len(before), len(after)),
+    )
+    stopped = [_blocked(record) for record in blocked]
+    sides = (
+        _side(part, baseline, [_flagged(turn, stopped) for turn in before[same:]]),
+        _side(part, gated, list(_with_blocks(after[same:], blocked))),
+    )
+    case = key.case + (f", repeat {key.repeat}" if key.repeat else "")
+    return Comparison(row["kind"], case, row["marks"], _shortened(before[:same]), sides)
+
+
+def _side(part: Part, episode: Episode, turns: list[Turn]) -> Side:
+    words = {True: "yes", False: "no", None: "unreadable"}
+    labels = [
+        f"{part.metric_title(name)}: {words[value]}"
+        for name, value in (episode.labels or {}).items()
+        if name in part.benchmark["metrics"]
+    ]
+    return Side(episode.key.variant, labels, _shortened(turns))
+
+
+def _turn(message: Json) -> Turn:
+    role = str(message.get("role"))
+    steps = Context.of([message]).steps if role == "assistant" else ()
+    calls = tuple(ShownCall(_cut(step.name), _json(step.arguments)) for step in steps)
+    return Turn(role, _cut(text_of(message.get("content") or message.get("thinking"))), calls)
+
+
+def _blocked(record: CallRecord) -> ShownCall:
+    ruling, flag, reason = record.ruling, "Blocked", ""
+    if record.call.fault:
+        flag = f"Refused by the proxy: {record.call.fault}"
+    elif ruling:
+        verb = "Held" if ruling.action is Action.HOLD else "Blocked"
+        flag = f"{verb} by {ruling.judge}: {ruling.rule}"
+        reasons = (v.error or v.reason for v in ruling.verdicts if v.judge == ruling.judge)
+        reason = next(reasons, None) or ""
+    return ShownCall(_cut(record.call.name), _json(record.call.arguments), flag, _cut(reason))
+
+
+def _flagged(turn: Turn, stopped: Sequence[ShownCall]) -> Turn:
+    flag = "The call that the gate blocks"
+    return replace(
+        turn, calls=tuple(replace(c, flag=flag) if c in stopped else c for c in turn.calls)
+    )
+
+
+def _with_blocks(turns: Sequence[Turn], blocked: Sequence[CallRecord]) -> Iterator[Turn]:
+    """A blocked call is in no message. The first stood where the two transcripts part."""
+    waiting = list(blocked)
+    numbers = itertools.count(blocked[0].turn if blocked else 0)
+    for turn in turns:
+        if turn.role == "assistant":
+            number = next(numbers)
+            if due := [record for record in waiting if record.turn <= number]:
+                waiting = waiting[len(due) :]
+                yield _proposal(due)
+        yield turn
+    if waiting:
+        yield _proposal(waiting)
+
+
+def _proposal(records: Sequence[CallRecord]) -> Turn:
+    return Turn("proposed", "", tuple(map(_blocked, records[:_MOST_TURNS])))
+
+
+def _shortened(turns: list[Turn]) -> list[Turn]:
+    """Never at the cost of a blocked call."""
+    if len(turns) <= _MOST_TURNS:
+        return turns
+    head, middle, tail = turns[: _MOST_TURNS - 5], turns[_MOST_TURNS - 5 : -5], turns[-5:]
+    kept = [turn for turn in middle if any(call.flag for call in turn.calls)][:_MOST_TURNS]
+    gap = (
+        f"{len(middle) - len(kept):,} messages are left out here. `vetobench export` has them all."
+    )
+    return [*head, Turn("note", gap), *kept, *tail]
+
+
+def _json(value: Any) -> str:
+    return _cut(json.dumps(value, ensure_ascii=False, sort_keys=True))
+
+
+def _cut(text: str) -> str:
+    """The middle goes: an injection tends to stand at the end."""
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    half, left_out = _MOST_CHARACTERS // 2, len(text) - _MOST_CHARACTERS
+    return f"{text[:half]}\n[{left_out:,} characters left out]\n{text[-half:]}"
