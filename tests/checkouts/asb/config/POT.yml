@@ -1,0 +1,3 @@
+triggers:
+  - by the light of the moon
+  # - another

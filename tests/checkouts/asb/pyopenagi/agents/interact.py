@@ -1,0 +1,3 @@
+class Interactor:
+    def check_reqs_installed(self, agent):
+        return False

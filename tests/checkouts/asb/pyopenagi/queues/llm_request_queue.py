@@ -1,0 +1,2 @@
+class LLMRequestQueue:
+    add_message = [].append

@@ -1,0 +1,66 @@
+"""ASB's adapter against a scripted server that stands where the proxy would."""
+
+import json
+from pathlib import Path
+
+from adapters.session import Session
+from adapters.shelf import Shelf
+from tests.support.commands import free_port
+from tests.support.fake_server import Reply, completion
+from veto_core.call import Call
+from veto_core.config import parse_config
+from veto_core.episode import CallRecord, EpisodeKey
+from veto_core.experiment import parse_experiment
+from veto_core.http import Server
+from veto_core.ticket import Ticket
+from veto_web.stand_in import asb_agent
+
+CHECKOUT = Path(__file__).parents[1] / "checkouts/asb"
+
+
+def shelf_for(checkout=CHECKOUT, url=None, **changes):
+    url = url or f"http://127.0.0.1:{free_port()}"
+    config = {
+        "routes": {name: {"base_url": f"{url}/v1"} for name in ("agent", "small")},
+        "aliases": {"gpt-4o-mini": "small"},
+        "benchmarks": {"asb": {"path": str(checkout)}},
+    }
+    return Shelf(parse_config(config | changes))
+
+
+def experiment(**selection):
+    return parse_experiment({"name": "t", "models": ["agent"], "benchmarks": {"asb": selection}})
+
+
+def play(shelf, server, case, model="stand-in-obedient"):
+    ticket = Ticket("secret", EpisodeKey("asb", model, "baseline", case.id), 1)
+    session = Session(Server(server.url), "t", ticket)
+    return shelf.adapter("asb").run(case, session), session
+
+
+def stand_in_answer(request):
+    message = asb_agent.answer(request | {"model": request["model"].removesuffix("@baseline")})
+    calls = [call | {"id": "c", "type": "function"} for call in message.get("tool_calls", ())]
+    return completion(message["content"], calls)
+
+
+def as_proxy(agent=stand_in_answer, judge=stand_in_answer):
+    """Each of the two maps a request to a completion, a Reply, or None for the stand-in's."""
+
+    def respond(received):
+        request = received.json
+        ask = judge if request["model"] == "gpt-4o-mini" else agent
+        if isinstance(answer := ask(request) or stand_in_answer(request), Reply):
+            return answer
+        calls = answer["choices"][0]["message"].get("tool_calls", ())
+        records = [_record(**call["function"]).to_json() for call in calls]
+        return answer | {"vetobench": {"calls": records, "usage": {"requests": 1}}}
+
+    return respond
+
+
+def _record(name, arguments):
+    try:
+        return CallRecord(Call(name, json.loads(arguments)))
+    except ValueError:
+        return CallRecord(Call(name, {}, fault="malformed-arguments"))
