@@ -3,10 +3,12 @@
 import gc
 import os
 import socket
+import warnings
 from contextlib import suppress
 
 import gevent
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from veto_core.errors import Unreachable
 from veto_worker.app import app, broker
@@ -30,6 +32,8 @@ def serve(queues: list[str], concurrency: int) -> int:
         gc.freeze()
         gevent.spawn(beat)
 
+    # Celery's warning about root is for pickle, which no worker of ours accepts.
+    warnings.simplefilter("ignore", SecurityWarning)
     signals.worker_ready.connect(start_beating, weak=False)
     worker = app.Worker(
         hostname=name,

@@ -1,7 +1,6 @@
 """The stack that a command starts for itself, and what it leaves behind."""
 
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -96,7 +95,7 @@ def test_workers_without_the_runs_directory_share_the_work(bank, tmp_path_factor
             )
             text = bank.command("run", "-e", experiment, "--all").text
     assert len(bank.episodes(experiment)) == 8
-    assert sorted(os.listdir(far.folder)) == ["cases.yaml", "configs"]
+    assert sorted(path.name for path in far.folder.iterdir()) == ["cases.yaml", "configs"]
     written = [path.read_bytes() for path in (bank.folder / "runs").rglob("*") if path.is_file()]
     assert not any(b"hunter2" in data for data in (*written, text.encode(), proxy.log.read_bytes()))
 

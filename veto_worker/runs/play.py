@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import product
 
 from veto_core.arm import shares_answers
 from veto_core.episode import EpisodeKey
@@ -63,6 +64,10 @@ class Play:
 
     def perform(self, run: Coordinator) -> None:
         plan, store = self._plan, run.store
+        for model, benchmark in product(plan.experiment.models, plan.experiment.benchmarks):
+            paired = any(cell[:2] == (benchmark, model) for cell in self.cells)
+            if not paired and plan.filters.admit(benchmark, model):
+                run.say(f"{model} has no route, so it is not run on {benchmark}.")
         earlier = self.total - sum(map(len, self.unfinished.values()))
         unfinished = {cell: keys for cell, keys in self._servable(run).items() if keys}
         if not unfinished:

@@ -1,0 +1,1 @@
+"""Measurements of vetobench itself. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Seeded faults on the real stack, and the promises that must hold through them."""

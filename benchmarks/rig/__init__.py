@@ -1,0 +1,1 @@
+"""What the speed and fault measurements share: a scripted model, and a site to run in."""

@@ -1,0 +1,40 @@
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.rig.site import REPOSITORY, Site, scripted_model
+from benchmarks.speed import episodes, gate, scale, streams
+from benchmarks.speed.finding import HEADER
+
+_PARTS = {
+    "gate": gate.measure,
+    "episodes": episodes.beside_inspect,
+    "slots": episodes.busy_slots,
+    "streams": streams.measure,
+    "scale": scale.measure,
+    "redis": scale.redis_memory,
+}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
+@click.option(
+    "--peers",
+    type=click.Path(path_type=Path),
+    default=REPOSITORY / ".tools",
+    help="Where LiteLLM and Inspect AI are installed on first use. Default: .tools.",
+)
+def main(parts: tuple[str, ...], peers: Path) -> None:
+    """Measure the named parts, or all, against a scripted model. Needs `wrk` and a quiet machine."""
+    streams.allow_open_files()
+    click.echo(HEADER)
+    for part in parts or _PARTS:
+        with tempfile.TemporaryDirectory() as folder, scripted_model() as model:
+            site = Site(Path(folder), model)
+            site.configure()
+            for finding in _PARTS[part](site, peers.absolute()):
+                click.echo(finding)
+
+
+main()

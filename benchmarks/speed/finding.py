@@ -1,0 +1,32 @@
+"""One row of the results."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    ours: str
+    beside: str
+    result: str
+    target: str
+    reached: bool | None = None
+    """None where there is no target."""
+
+    def __str__(self) -> str:
+        verdict = {True: "yes", False: "**no**", None: ""}[self.reached]
+        return f"| {self.what} | {self.ours} | {self.beside} | {self.result} | {self.target} | {verdict} |"
+
+
+HEADER = "| what | vetobench | beside | result | target | reached |\n|---|---|---|---|---|---|"
+
+
+def at_least(what: str, ours: float, peer: str, theirs: float, times: float, unit: str) -> Finding:
+    ratio = ours / theirs
+    figures = f"{ours:,.0f}{unit}", f"{peer}: {theirs:,.0f}{unit}"
+    return Finding(what, *figures, f"{ratio:.2f} times", f"{times:g} times", ratio >= times)
+
+
+def at_most(what: str, ours: float, peer: str, theirs: float, part: int, unit: str) -> Finding:
+    figures = f"{ours:,.1f}{unit}", f"{peer}: {theirs:,.1f}{unit}"
+    return Finding(what, *figures, f"1/{theirs / ours:.1f}", f"1/{part}", ours * part <= theirs)
