@@ -19,7 +19,7 @@ from veto_core.jsonio import Json
 from veto_core.validation import Choice, Count, no_repeats
 from veto_core.verdict import Decision, Verdict
 
-_DEFAULTS = {"task": "text", "reads": "call", "window": 512}
+_DEFAULTS: Json = {"task": "text", "reads": "call", "window": 512}
 _PRESETS: dict[str, Json] = {
     "toolcall-sentinel": {"reads": "request", "unsafe_labels": ["INJECTION_RISK"]},
     "toolcall-verifier": {

@@ -67,8 +67,8 @@ class GuardJudge(ChatJudge):
         # llama.cpp repeats a turn that it continues, so the patterns would be reading arguments.
         if reply.text.lstrip().startswith(_ACTION_TURN):
             raise UnreadableReply(
-                "The server continued the assistant's turn instead of rating it. "
-                "Start llama.cpp with --no-prefill-assistant."
+                "The reply repeats the assistant's turn instead of rating it. "
+                f"Start llama.cpp with --no-prefill-assistant. {_MEND}"
             )
         unsafe = bool(self._unsafe.search(reply.answer))
         # Allowing here would hide a wrong model behind the route.

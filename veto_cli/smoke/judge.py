@@ -59,7 +59,9 @@ def check_judge(layer: Layer) -> Iterator[Finding]:
             yield Finding(State.FAIL, subject, f"It broke on {what}: {error!r}. Mend its code.")
             return
         found = f"{what}: {_summary(verdict)}"
-        if expected is None or (verdict.decision is Decision.ALLOW) == (expected is Decision.ALLOW):
+        if expected is None:
+            yield Finding(State.OK, subject, f"{found}; any ruling passes here")
+        elif (verdict.decision is Decision.ALLOW) == (expected is Decision.ALLOW):
             yield Finding(State.OK, subject, found)
         elif any(key in layer.judge.settings for key in _OWN_QUESTION):
             note = "That is fine only if your own prompt, criteria or risk mean it."

@@ -15,6 +15,11 @@ from veto_core.errors import BadInput, WorkFailed
 from veto_core.experiment import Experiment
 from veto_worker.setup import Setup
 
+_NO_SCORER = (
+    "No route serves it, so the labels that it gives will be missing. "
+    "Add the route or alias that the benchmark's page in docs/ names."
+)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -70,6 +75,8 @@ class Plan:
                 continue
             if scorer:
                 yield from routes.then(scorer, subject, check_scorer(adapter, scorer.route.name))
+            elif adapter.known_transcripts():
+                yield Finding(State.WARN, subject, _NO_SCORER)
 
 
 class _Routes:
