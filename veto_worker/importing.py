@@ -102,7 +102,8 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _parts(shelf: Shelf, experiment: Experiment, name: str) -> dict[str, str | None]:
     """Dev or test, by case, so that a threshold can be chosen on one and reported on the other."""
-    cases = shelf.cases(experiment, name) if "split" in shelf.selection(experiment, name) else []
+    split = shelf.selection(experiment, name).get("split")
+    cases = shelf.adapter(name).cases({"split": split}, experiment.seed) if split else []
     return {case.id: case.part for case in cases}
 
 

@@ -97,8 +97,8 @@ def _equal(wanted: Any, value: Any) -> bool:
     if isinstance(wanted, dict):
         same_keys = isinstance(value, dict) and value.keys() == wanted.keys()
         return same_keys and all(_equal(wanted[key], value[key]) for key in wanted)
-    if type(wanted) in (int, float):
-        return _number(value) == _number(wanted)
+    if type(wanted) in (int, float) or type(value) is float:
+        return (number := _number(value)) is not None and number == _number(wanted)
     return _text(value).strip().casefold() == _text(wanted).strip().casefold()
 
 

@@ -7,6 +7,7 @@ from adapters.benchmarks.cases.matching import arguments_match, fault_in
     ("matcher", "matching", "others"),
     [
         (120, [120, 120.0, "120", "$120.00", [5, 120]], [121, "120x", None, []]),
+        ("120", [120, 120.0], [12.0]),
         (1, [1], [True]),
         (2**53 + 1, [2**53 + 1], [2**53]),
         ("007", ["007"], [7, "7"]),
