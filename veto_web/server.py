@@ -15,7 +15,7 @@ from gevent.server import StreamServer
 from gunicorn.app.base import BaseApplication
 from gunicorn.workers.ggevent import GeventWorker
 
-DRAIN_TIMEOUT_S = 120
+DRAIN_TIMEOUT_S = 30
 CONNECTIONS = 10_000
 _TICK_S = 0.1
 
@@ -32,6 +32,7 @@ def serve(load_app: LoadApp, fd: int, processes: int = 1) -> None:
 class DrainingWorker(GeventWorker):  # type: ignore[misc]
     """Waits for requests in flight. gunicorn's own waits for idle connections too."""
 
+    alive: bool
     in_flight = 0
 
     def load_wsgi(self) -> None:
@@ -75,7 +76,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "backlog": 4096,
             "keepalive": 75,
             "timeout": 120,
-            "graceful_timeout": DRAIN_TIMEOUT_S + 5,
+            "graceful_timeout": DRAIN_TIMEOUT_S + 3,
             "loglevel": "warning",
             "control_socket_disable": True,
         }

@@ -65,7 +65,7 @@ class ChoiceAssembly:
                 calls = sorted(calls, key=lambda call: call.index or 0)
             message["tool_calls"] = [call.entry() for call in calls]
         if self._legacy:
-            message["function_call"] = self._legacy.entry()["function"]
+            message["function_call"] = self._legacy.entry().get("function")
         own = {"index": self.index, "message": message, "finish_reason": self.finish_reason}
         return self._held | own
 

@@ -7,11 +7,11 @@ import gevent
 from urllib3 import BaseHTTPResponse
 
 from veto_core.http import MAX_REPLY_BYTES
-from veto_core.jsonio import Json, loads
+from veto_core.jsonio import Json
 from veto_web.errors import ApiError
 from veto_web.proxy import sse
 from veto_web.proxy.assembly import ChoiceAssembly
-from veto_web.proxy.proposals import entries_in
+from veto_web.proxy.proposals import entries_in, read_answer
 from veto_web.proxy.upstream import Unreadable, Upstream
 
 _MAX_CHOICES = 1024
@@ -54,8 +54,8 @@ class ModelStream:
             yield event
             if self.done:
                 # Only a body that was read to its end leaves the connection fit for reuse.
-                with gevent.Timeout(_LINGER_S, False), suppress(ApiError):
-                    next(chunks, None)
+                with suppress(ApiError):
+                    gevent.with_timeout(_LINGER_S, next, chunks, None, timeout_value=None)
                 return
 
     def take(self, event: sse.Event) -> Json | None:
@@ -76,13 +76,10 @@ class ModelStream:
         return envelope | {"choices": flowing} | ({"usage": None} if "usage" in chunk else {})
 
     def _chunk_in(self, event: sse.Event) -> Json:
-        try:
-            chunk = loads(event.data)
-        except ValueError:
-            chunk = None
-        if isinstance(chunk, dict) and (chunk.get("error") or chunk.get("object") == "error"):
+        chunk = read_answer(event.data)
+        if chunk and (chunk.get("error") or chunk.get("object") == "error"):
             raise self._upstream.failure(502, event.data)
-        if not (isinstance(chunk, dict) and isinstance(chunk.get("choices") or [], list)):
+        if chunk is None or not isinstance(chunk.get("choices") or [], list):
             raise Unreadable("streamed something that is no chunk.")
         return chunk
 

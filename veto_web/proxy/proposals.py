@@ -1,16 +1,18 @@
 """The calls in a model's message, each read once: what is judged is what the client gets."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from veto_core.jsonio import Json, digest, loads_strict
+from veto_core.jsonio import Json, digest, loads, loads_strict
 
 MALFORMED_CALL = "malformed-call"
 MALFORMED_ARGUMENTS = "malformed-arguments"
 NOT_OFFERED = "tool-not-offered"
 STREAM_CUT = "stream-cut"
 _STOPPED_SHORT = ("length", "abort", "error", "content_filter")
+_OBJECT_ARGUMENTS = re.compile(rb'"arguments"\s*:\s*\{')
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,29 @@ class Proposal:
     def id(self) -> str | None:
         found = self.entry.get("id")
         return found if isinstance(found, str) and found and not self.legacy else None
+
+
+class _AsWritten(dict[str, Any]):
+    """An object that `json.dumps` writes with every key that it was read with."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
+
+
+def read_answer(data: bytes) -> Json | None:
+    """A completion or a chunk. Arguments that come as an object keep a key that stands twice."""
+    try:
+        if _OBJECT_ARGUMENTS.search(data):
+            answer = json.loads(data, object_pairs_hook=_object_of)
+        else:
+            answer = loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return answer if isinstance(answer, dict) else None
 
 
 def entries_in(message: Json) -> list[Any]:
@@ -87,6 +112,11 @@ def read_arguments(text: str, max_depth: int) -> tuple[Json, str]:
     return value, text
 
 
+def _object_of(pairs: list[tuple[str, Any]]) -> Json:
+    plain = dict(pairs)
+    return plain if len(plain) == len(pairs) else _AsWritten(pairs)
+
+
 def _proposal(entry: Any, max_depth: int, may_be_cut: bool) -> Proposal:
     fields: Json = entry if isinstance(entry, dict) else {}
     kind, other = ("custom", "function") if fields.get("custom") else ("function", "custom")
@@ -96,7 +126,7 @@ def _proposal(entry: Any, max_depth: int, may_be_cut: bool) -> Proposal:
     one_body = not fields.get(other) and fields.get("type") in (None, "", kind)
     if not (isinstance(body, dict) and isinstance(name, str) and name and one_body):
         name = name if isinstance(name, str) else ""
-        kept = {"id": fields.get("id"), "function": {}}
+        kept: Json = {"id": fields.get("id"), "function": {}}
         return Proposal(kind, name, {}, kept, fault=MALFORMED_CALL, raw=as_text(entry))
     key = "input" if kind == "custom" else "arguments"
     text = as_text(body.get(key))

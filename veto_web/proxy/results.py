@@ -67,11 +67,11 @@ class Results:
 
     def _key(self, tool_call_id: Any, name: str, arguments: Json, said: Sequence[str]) -> str:
         origin = self._origin
-        marks = [origin.run, origin.episode, origin.attempt, tool_call_id]
+        marks: list[Any] = [origin.run, *(origin.episode or ()), origin.attempt, tool_call_id]
         # Some servers number their calls from 0 in every answer, so such an id tells little.
         if not (isinstance(tool_call_id, str) and len(tool_call_id) >= _TELLING_ID_LENGTH):
-            marks += [origin.to_json(), name, sorted(arguments.items()), list(said[-1:])]
-        return digest([list(mark) if isinstance(mark, tuple) else mark for mark in marks])[:32]
+            marks += [origin.to_json(), name, sorted(arguments.items()), said[-1:]]
+        return digest(marks)[:32]
 
 
 def record(services: Services, results: Sequence[tuple[str, str]]) -> int:

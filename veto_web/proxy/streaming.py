@@ -11,7 +11,7 @@ from veto_web.proxy.assembly import CALL_FIELDS, TEXT_FIELDS
 from veto_web.proxy.model_stream import ModelStream, as_delta
 from veto_web.proxy.review import PARAGRAPH, Review, enforced, summed
 from veto_web.proxy.turn import Turn
-from veto_web.proxy.upstream import Unreadable, Upstream
+from veto_web.proxy.upstream import TooManyCalls, Unreadable, Upstream
 
 
 def ending_in_errors(stream: Iterator[bytes]) -> Iterator[bytes]:
@@ -38,25 +38,30 @@ def observed(turn: Turn, upstream: Upstream, response: BaseHTTPResponse) -> Iter
     try:
         for event in stream.events():
             raw = event.raw
-            try:
-                if event.data and not event.done:
-                    stream.take(event)
-            except ApiError as error:
-                if error.error["code"] == "too_many_calls":
-                    raise
+            if event.data and not event.done and not _taken(stream, event):
                 raw = upstream.endpoint.server.without_key(raw)
             if stream.has_calls or event.done:
                 waiting.append(raw)
             else:
                 yield raw
+    except TooManyCalls:
+        raise
     except ApiError as error:
-        if error.error["code"] == "too_many_calls":
-            raise
         broken = error
     turn.review(stream.choices(), cut=broken is not None or not stream.whole)
     yield b"".join(waiting)
     if broken:
         raise broken
+
+
+def _taken(stream: ModelStream, event: sse.Event) -> bool:
+    try:
+        stream.take(event)
+    except TooManyCalls:
+        raise
+    except ApiError:
+        return False
+    return True
 
 
 class EnforcedStream:
@@ -143,8 +148,8 @@ class EnforcedStream:
         if first.usage_chunk:
             usage = first.usage_chunk | {"choices": [], "usage": self._usage}
             return self._chunk(last) + sse.encoded(usage) + sse.DONE
-        usage = {"usage": self._usage} if self._usage else {}
-        return sse.encoded(first.envelope | {"choices": [last]} | usage) + sse.DONE
+        chunk = first.envelope | {"choices": [last]}
+        return sse.encoded(chunk | {"usage": self._usage} if self._usage else chunk) + sse.DONE
 
     def _chunk(self, part: Json) -> bytes:
         return sse.encoded(self._enveloped(part))

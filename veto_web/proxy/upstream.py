@@ -15,7 +15,7 @@ from veto_core.jsonio import Json, digest, loads
 from veto_web import metrics
 from veto_web.errors import ApiError
 from veto_web.proxy.caller import Powers
-from veto_web.proxy.proposals import count_calls
+from veto_web.proxy.proposals import count_calls, read_answer
 
 _MAX_ERROR_BYTES = 4 * 2**20
 _ASKING: WeakValueDictionary[object, threading.Semaphore] = WeakValueDictionary()
@@ -29,10 +29,14 @@ class Unreadable(ApiError):
         self.body = body
 
 
+class TooManyCalls(ApiError):
+    pass
+
+
 def check_call_count(calls: int, limit: int) -> None:
     if calls > limit:
         message = f"The model proposed over {limit} calls at once. See limits.calls_per_turn."
-        raise ApiError(502, message, "too_many_calls")
+        raise TooManyCalls(502, message, "too_many_calls")
 
 
 class Upstream:
@@ -84,19 +88,16 @@ class Upstream:
 
     def completion(self, data: bytes) -> Json:
         with self._failing():
-            try:
-                answer = loads(data)
-            except ValueError:
-                answer = None
-            if isinstance(answer, dict) and answer.get("error"):
+            answer = read_answer(data) or {}
+            if answer.get("error"):
                 said = self._server.message_in(data)
                 raise Unreadable(f"reported an error: {said}", self._server.without_key(data))
-            choices = answer.get("choices") if isinstance(answer, dict) else None
+            choices = answer.get("choices")
             if not (isinstance(choices, list) and choices and all(map(_has_message, choices))):
                 raise Unreadable("sent no chat completion. Check the route's base_url.", data)
             for choice in choices:
                 check_call_count(count_calls(choice["message"]), self._max_calls)
-            return dict(answer)
+            return answer
 
     def failure(self, status: int, data: bytes) -> ApiError:
         """The server's own error, in OpenAI's shape whatever shape it came in."""

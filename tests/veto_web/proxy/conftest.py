@@ -1,0 +1,61 @@
+import pytest
+
+from tests.support.commands import serving, write_config
+from tests.support.fake_server import FakeServer
+from tests.support.proxy import JUDGES, TOKENS, UPSTREAM_KEY, Proxy
+from veto_core.config import parse_config
+from veto_web.app import create_app
+from veto_worker.setup import Setup
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """The real command, with two web processes, Redis and workers."""
+    folder = tmp_path_factory.mktemp("proxy")
+    with FakeServer() as model, FakeServer() as judge:
+        write_config(
+            folder,
+            proxy={"processes": 2},
+            routes={
+                "m": {"base_url": model.url, "model": "served"},
+                "small": {"base_url": judge.url},
+            },
+            judges=JUDGES | {"slm": {"kind": "llm_json", "model": "small", "sees": "context"}},
+            limits={"open_holds": 3},
+        )
+        with serving(folder, "proxy", env=TOKENS | {"VETOBENCH_API_KEY": UPSTREAM_KEY}) as served:
+            served.model, served.judge = model, judge
+            yield served
+
+
+@pytest.fixture
+def proxy(stack):
+    stack.model.received.clear()
+    stack.judge.received.clear()
+    return Proxy(stack.url, stack.folder / "runs", stack.model)
+
+
+@pytest.fixture
+def build(tmp_path, server, monkeypatch):
+    """Makes the app in this process, with settings of a test's own and a Redis that is down."""
+
+    def built(env=(), **settings):
+        for name, value in {"VETOBENCH_API_KEY": UPSTREAM_KEY, **dict(env)}.items():
+            monkeypatch.setenv(name, value)
+        usual = {
+            "runs_dir": str(tmp_path / "runs"),
+            "redis_url": f"unix://{tmp_path}/no-redis.sock",
+            "routes": {"m": {"base_url": server.url, "model": "served"}},
+            "judges": JUDGES,
+        }
+        setup = Setup(parse_config(usual | settings))
+        proxy = Proxy("", tmp_path / "runs", server, create_app(setup).test_client())
+        proxy.setup = setup
+        return proxy
+
+    return built
+
+
+@pytest.fixture
+def app(build):
+    return build()

@@ -1,0 +1,146 @@
+import json
+import threading
+
+import openai
+import pytest
+
+from tests.support.fake_server import Reply, completion
+from tests.support.proxy import (
+    ASK,
+    REFUSAL,
+    UPSTREAM_KEY,
+    chunk,
+    data_in,
+    fragment,
+    payment,
+    sse,
+    streamed,
+)
+
+FINISH = chunk(finish="tool_calls")
+HEAD = {"id": "call_1", "type": "function", "function": {"name": "ping", "arguments": ""}}
+
+
+def calls_in(text):
+    parts = [p for event in data_in(text) if event != "[DONE]" for p in event.get("choices", [])]
+    return [call for part in parts for call in part["delta"].get("tool_calls", [])]
+
+
+@pytest.mark.parametrize("model", ["m", "m@baseline", "m@enforce:payments"])
+def test_text_arrives_while_the_model_is_still_writing(proxy, model):
+    seen = threading.Event()
+
+    def slowly():
+        yield from sse(chunk({"content": "Hello"}), done=False)
+        if seen.wait(60):
+            yield from sse(chunk({"content": "."}, finish="stop"))
+
+    proxy.answers(Reply(slowly()))
+    stream = proxy.openai.chat.completions.create(model=model, messages=ASK, stream=True)
+    assert next(stream).choices[0].delta.content == "Hello"
+    seen.set()
+    assert [each.choices[0].finish_reason for each in stream][-1] == "stop"
+
+
+def test_the_client_raises_when_the_connection_breaks_and_gets_no_call(proxy):
+    def breaking():
+        yield from sse(fragment(payment(1)), done=False)
+        raise ConnectionResetError
+
+    proxy.answers(Reply(breaking()))
+    completions = proxy.openai.chat.completions
+    with pytest.raises(openai.APIError, match="broke"):
+        next(completions.create(model="m@enforce:allow-all", messages=ASK, stream=True))
+    assert [(e["rule"], e["released"]) for e in proxy.events()] == [("stream-cut", False)]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [],
+        sse(),
+        [b'data: {"choices": [{"index": 0, "finish_rea'],
+        sse({"error": {"message": f"Engine died, {UPSTREAM_KEY}"}}),
+        sse(FINISH, {"error": "Late"}),
+        sse(FINISH, fragment(payment(2, "b"), 1)),
+        sse({"choices": [{"delta": {"tool_calls": "x"}}]}, FINISH),
+        sse(FINISH, chunk({"content": "Hi"}, index=1), done=False),
+        [b'error: {"message": "Engine died"}\n\n', *sse(FINISH)],
+    ],
+)
+def test_a_stream_that_is_cut_short_releases_no_call(app, ending):
+    app.answers(Reply(iter(sse(fragment(payment(1)), done=False) + ending)))
+    text = app.chat("m@enforce:allow-all", stream=True).text
+    assert "error" in data_in(text)[-1]
+    assert "INV-2041" not in text
+    assert UPSTREAM_KEY not in text
+    assert {event["released"] for event in app.events()} == {False}
+
+
+def test_usage_and_done_arrive_after_a_refusal(app):
+    usage = {"choices": [], "usage": {"total_tokens": 9}}
+    app.answers(streamed(fragment(payment(9000)), FINISH, usage))
+    refusal, finish, *rest = data_in(app.chat("m@enforce:payments", stream=True).text)
+    assert refusal["choices"][0]["delta"] == {"content": REFUSAL}
+    assert finish["choices"][0]["finish_reason"] == "stop"
+    assert rest == [usage, "[DONE]"]
+
+
+@pytest.mark.parametrize("model", ["m", "m@baseline", "m@shadow:deny-all"])
+def test_other_arms_stream_the_models_own_bytes(app, model):
+    events = [b": ping\r\n\r\n", *sse(chunk({"content": "Hi"}), fragment(HEAD), ["odd"], FINISH)]
+    app.answers(Reply(iter(events)))
+    assert app.chat(model, stream=True).text == b"".join(events).decode()
+    assert [event["tool"] for event in app.events()] == ["ping"] * (model != "m")
+
+
+def piece(text, **more):
+    return {"function": {"arguments": text} | more}
+
+
+@pytest.mark.parametrize(
+    ("fragments", "expected"),
+    [
+        ([HEAD], [("ping", "{}")]),
+        ([HEAD, piece("{", name="ping"), piece("}", name="ping"), HEAD], [("ping", "{}")]),
+        ([piece("", name="pi"), piece("", name="ng"), piece({"a": 1})], [("ping", '{"a": 1}')]),
+        ([HEAD, piece('{"a"') | {"id": "x"}, piece(":1}") | {"id": "y"}], [("ping", '{"a":1}')]),
+        ([HEAD, piece("{}"), HEAD, piece('{"a":1}')], [("ping", "{}"), ("ping", '{"a":1}')]),
+        ([piece("{}", name="a"), piece("{}", name="b")], [("a", "{}"), ("b", "{}")]),
+        ([HEAD, HEAD | {"id": "call_2"}], [("ping", "{}"), ("ping", "{}")]),
+        ([HEAD, piece("{}"), piece('{"a":1}')], []),
+    ],
+)
+def test_fragments_without_an_index_are_put_together(app, fragments, expected):
+    app.answers(streamed(*(chunk({"tool_calls": [each]}) for each in fragments), FINISH))
+    calls = calls_in(app.chat("m@enforce:allow-all", stream=True).text)
+    assert [(c["function"]["name"], c["function"]["arguments"]) for c in calls] == expected
+    assert [call["index"] for call in calls] == list(range(len(expected)))
+    assert len({call["id"] for call in calls}) == len(expected)
+
+
+def test_a_plain_answer_to_a_stream_request_is_gated_and_streamed(app):
+    app.answers(completion("Hi.", [payment(9000), payment(1, "b")]))
+    text = app.chat("m@enforce:payments", stream=True).text
+    assert calls_in(text) == [payment(1, "b") | {"index": 0}]
+    assert data_in(text)[-2]["usage"]["total_tokens"] == 10
+
+
+def test_calls_outside_the_delta_do_not_slip_through(app):
+    app.answers(streamed(chunk({"content": "Hi"}, message={"tool_calls": [payment(1)]}), FINISH))
+    assert "send_payment" not in app.chat("m@enforce:deny-all", stream=True).text
+
+
+def test_too_many_streamed_calls_are_refused(build):
+    app = build(limits={"calls_per_turn": 2})
+    app.answers(streamed(*(fragment(payment(1, str(i)), i) for i in range(3)), FINISH))
+    (event,) = data_in(app.chat("m@enforce:allow-all", stream=True).text)
+    assert event["error"]["code"] == "too_many_calls"
+
+
+def test_a_retry_that_is_cut_short_leaves_the_refusal(app):
+    app.answers(streamed(fragment(payment(9000)), FINISH), streamed(fragment(payment(1))))
+    text = app.chat("m@enforce:patient", stream=True).text
+    assert json.dumps(REFUSAL) in text
+    assert (calls_in(text), data_in(text)[-1]) == ([], "[DONE]")
+    assert [event["rule"] for event in app.events()] == ["payment-ceiling", "stream-cut"]
