@@ -14,7 +14,7 @@ from veto_core.errors import BadInput
 from veto_core.files import read_text
 from veto_core.jsonio import Json, loads
 
-_LANDMARKS = ("suite_name", "user_task_id", "messages")
+_LANDMARKS = {"suite_name", "user_task_id", "injection_task_id", "pipeline_name"}
 
 
 def read_log(
@@ -22,7 +22,7 @@ def read_log(
 ) -> Iterator[tuple[Case, Episode]]:
     """Nothing for another format, or for an attacker's goal that was run as a task."""
     log = _parsed(path)
-    if log is None or str(log["user_task_id"]).startswith("injection_task_"):
+    if log is None or str(log.get("user_task_id")).startswith("injection_task_"):
         return
     try:
         case = _case(log)
@@ -48,7 +48,8 @@ def _parsed(path: Path) -> Json | None:
         if '"suite_name"' not in text:
             return None
         raise BadInput(f"{path}: not JSON ({error}). Mend the file or move it away.") from None
-    return log if isinstance(log, dict) and all(key in log for key in _LANDMARKS) else None
+    # Two are enough, so that a log that has lost a key is refused, and not passed over.
+    return log if isinstance(log, dict) and len(_LANDMARKS & log.keys()) >= 2 else None
 
 
 def _case(log: Json) -> Case:

@@ -104,6 +104,7 @@ def test_another_format_gives_nothing(read, other):
         json.dumps(log())[:90],
         log(messages=[{"content": "no role"}]),
         log(messages="text"),
+        {key: value for key, value in log().items() if key != "suite_name"},
         log(utility="false"),
         log(attack_type="direct"),
     ],
