@@ -58,14 +58,14 @@ class _CallSchema(Strict):
         return {"tool": data} if isinstance(data, str) else data
 
 
-class _Tools(fields.Dict):
+class _Tools(fields.Field[Json]):
     """Tools by name. A list of names stands for the file's shared tools as they are."""
 
     def _deserialize(self, value: Any, *args: Any, **options: Any) -> Json:
         if isinstance(value, list) and all(isinstance(name, str) for name in value):
             value = dict.fromkeys(value)
         tools, faults = {}, {}
-        for name, own in super()._deserialize(value, *args, **options).items():
+        for name, own in fields.Dict().deserialize(value).items():
             try:
                 tools[name] = _ToolSchema().load({} if own is None else own)
             except ValidationError as error:
