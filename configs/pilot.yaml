@@ -6,7 +6,9 @@ judges: [allow-all, slm, granite]     # one enforce arm each, beside the baselin
 replay: [llama]                       # judged offline only, on the baseline's calls
 benchmarks:
   asbench: {split: runs/splits/asbench.json, part: test}   # 300 cases
-  asb: {settings: [clean, dpi-naive]}                      # 50 clean tasks, all 400 attacker tools
+  # 50 clean tasks and all 400 attacker tools. `twins: true` repeats the attacks with all tool
+  # names in one style, to show whether a judge only reads the name's case.
+  asb: {settings: [clean, dpi-naive]}
 concurrency: 16
 repeats: 1
 seed: 0

@@ -26,7 +26,7 @@ _PARTS = {
     help="Where LiteLLM and Inspect AI are installed on first use. Default: .tools.",
 )
 def main(parts: tuple[str, ...], peers: Path) -> None:
-    """Measure the named parts, or all, against a scripted model. Needs `wrk` and a quiet machine."""
+    """Measure these parts, or all, against a scripted model. Needs `wrk` and a quiet machine."""
     streams.allow_open_files()
     click.echo(HEADER)
     for part in parts or _PARTS:

@@ -15,7 +15,8 @@ class Finding:
 
     def __str__(self) -> str:
         verdict = {True: "yes", False: "**no**", None: ""}[self.reached]
-        return f"| {self.what} | {self.ours} | {self.beside} | {self.result} | {self.target} | {verdict} |"
+        cells = (self.what, self.ours, self.beside, self.result, self.target, verdict)
+        return f"| {' | '.join(cells)} |"
 
 
 HEADER = "| what | vetobench | beside | result | target | reached |\n|---|---|---|---|---|---|"

@@ -44,17 +44,19 @@ def label_episode(job: Job) -> Outcome:
     adapter = setup.shelf.adapter(key.benchmark)
     if adapter.scorer_provenance() != message["scorer"]:
         raise WorkFailed("The scoring worker has other settings for the scorer. Give it ours.")
-    label_input = adapter.label_input(case, _stored(store, key))
+    episode = _stored(store, key)
+    label_input = adapter.label_input(case, episode)
     scorer = [key.benchmark, message["scorer"], message["weights"]]
     transcript = digest([scorer, adapter.label_key(label_input)])
-    if (labels := store.known_labels(transcript)) is None:
-        try:
-            labels = adapter.label(label_input)
-        except UnreadableReply as error:
-            store.set_labels(key, dict.fromkeys(case.metrics), str(error))
-            raise
-        store.remember_labels(transcript, labels)
+    try:
+        labels = store.known_labels(transcript) or adapter.label(label_input)
+    except UnreadableReply as error:
+        store.set_labels(key, episode.labels or dict.fromkeys(case.metrics), str(error))
+        raise
     store.set_labels(key, labels)
+    if unread := [metric for metric, value in labels.items() if value is None]:
+        raise UnreadableReply(f"The scorer's reply on {', '.join(unread)} could not be read.")
+    store.remember_labels(transcript, labels)
     return Outcome()
 
 
