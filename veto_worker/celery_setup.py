@@ -16,7 +16,7 @@ REDIS_TIMEOUT_S = 5.0
 BACKGROUND_PRIORITY = 9
 
 # Kombu's own JSON revives any object with a `__type__` key, and models choose the keys of a call.
-register("plain-json", dumps, loads, "application/x-plain-json", "binary")
+register("plain-json", lambda body: dumps(body).decode(), loads, "application/x-plain-json")
 
 
 class ChordCounter(RedisBackend):

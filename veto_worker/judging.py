@@ -86,7 +86,7 @@ class JudgeQueues:
         line = list_of(queue, background=self._background)
         looked_before = False
         with self._replies.expect(key) as announced:
-            while not announced.ready():
+            while True:
                 state = self._cache.want(key, deadline - time.monotonic(), line, self._max_depth)
                 if isinstance(state, dict):
                     return state
@@ -106,5 +106,5 @@ class JudgeQueues:
                     shown = f"{layer.name} {call.call_id}"
                     self._broker.send(RULE_CALL, message, queue, shown, background=self._background)
                 looked_before = True
-                announced.wait(_LOOK_AGAIN_S)
-            return announced.get()
+                if reply := announced.wait(_LOOK_AGAIN_S):
+                    return reply

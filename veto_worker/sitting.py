@@ -56,7 +56,8 @@ class Sitting:
             if only:
                 pipe.delete(self._wanted)
             if jobs:
-                pipe.sadd(self._wanted, *jobs).expire(self._wanted, _WANTED_TTL_S)
+                pipe.sadd(self._wanted, *jobs)
+                pipe.expire(self._wanted, _WANTED_TTL_S)
             pipe.execute()
 
     def wanted(self, jobs: Sequence[str]) -> list[bool]:
@@ -70,12 +71,16 @@ class Sitting:
         with self._broker.reached() as redis:
             pipe = redis.pipeline(transaction=False)
             pipe.rpush(self._inbox, dumps([event, *facts]))
-            pipe.expire(self._inbox, _INBOX_TTL_S).execute()
+            pipe.expire(self._inbox, _INBOX_TTL_S)
+            pipe.execute()
 
     def events(self, wait_s: float) -> list[list[Any]]:
         """All that has come in, after waiting up to `wait_s` for the first."""
         with self._broker.reached() as redis:
             if (first := redis.blpop([self._inbox], timeout=max(wait_s, 0.01))) is None:
                 return []
-            rest, _ = redis.pipeline().lrange(self._inbox, 0, -1).delete(self._inbox).execute()
+            pipe = redis.pipeline()
+            pipe.lrange(self._inbox, 0, -1)
+            pipe.delete(self._inbox)
+            rest, _ = pipe.execute()
             return [loads(event) for event in (first[1], *rest)]

@@ -65,7 +65,7 @@ class Trial:
         listening = [c for c in gunicorn.net_connections("tcp") if c.status == psutil.CONN_LISTEN]
         started = time.monotonic()
         answer = requests.post(
-            f"http://127.0.0.1:{listening[0].laddr.port}/v1/chat/completions",  # type: ignore[union-attr]
+            f"http://127.0.0.1:{listening[0].laddr.port}/v1/chat/completions",
             json=chat_request("fresh@enforce:slm", amount),
             headers={"X-Veto-Run": LIVE_RUN},
             timeout=60,

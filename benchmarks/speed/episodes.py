@@ -18,8 +18,11 @@ _EPISODES_A_SLOT = 20
 def beside_inspect(site: Site, peers: Path) -> Iterator[Finding]:
     site.write_cases(_EPISODES)
     experiment = site.experiment("instant", concurrency=_CONCURRENCY)
-    command = [programs_of("inspect", peers) / "python", "-P"]
-    command += [Path(__file__).with_name("inspect_task.py"), str(_EPISODES), str(_CONCURRENCY)]
+    python, task = (
+        programs_of("inspect", peers) / "python",
+        Path(__file__).parent / "inspect_task.py",
+    )
+    command = list(map(str, (python, "-P", task, _EPISODES, _CONCURRENCY)))
     env = os.environ | {"LOCAL_BASE_URL": f"{site.model.url}/v1", "LOCAL_API_KEY": "none"}
     ours = _rate(site, lambda: site.vetobench("run", "-e", experiment))
     theirs = _rate(site, lambda: subprocess.run(command, cwd=site.folder, env=env, check=True))

@@ -1,17 +1,18 @@
 """The `report` step: have the scoring queue aggregate the run."""
 
 from veto_core.episode import EpisodeKey
+from veto_core.experiment import Filters
 from veto_worker.queues import SCORING, WRITE_REPORT
 from veto_worker.runs.coordinator import Coordinator
 from veto_worker.runs.senders import TaskSender
 from veto_worker.status import State
 
 
-def report(run: Coordinator) -> bool:
+def report(run: Coordinator, filters: Filters) -> bool:
     """Returns whether it was written."""
     run.note_status(state=State.SCORING)
     broker = run.services.broker([SCORING])
-    order = {"report": {"run": run.store.name, "filters": vars(run.plan.filters)}}
+    order = {"report": {"run": run.store.name, "filters": vars(filters)}}
     tally = run.dispatch(
         "report",
         broker,

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import partial
 
 from veto_core.errors import BadInput, WorkFailed
+from veto_core.experiment import Filters
 from veto_worker.lease import AlreadyRunning, lease
 from veto_worker.runs.coordinator import Cancelled, Coordinator, Progress, Services
 from veto_worker.runs.label import label
@@ -77,7 +78,9 @@ def _perform(
         for step, work in ((Step.SCORE, label), (Step.REPLAY, replay)):
             if step in steps:
                 _step(run, partial(work, run, redo=redo), alone=len(steps) == 1)
-        reported = Step.REPORT in steps and report(run)
+        # After `run --all --model B`, the report must still show model A.
+        covered = run.plan.filters if len(steps) == 1 else Filters()
+        reported = Step.REPORT in steps and report(run, covered)
     except KeyboardInterrupt:
         # A submitted run that is told to stop keeps its state, and goes on at the next start.
         if not resumable:
