@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from scoring import wording
-from scoring.marks import STAND_IN, TUNED_HERE
+from scoring.marks import IMPORTED, STAND_IN, TUNED_HERE
 from scoring.plan import ALL
 from scoring.stats.clusters import ALPHA
 from scoring.study import CONTROL, gate_of
@@ -58,7 +58,10 @@ def _no_stand_in(summary: Json) -> Iterator[Item]:
         elif _study(row) not in wholly:
             yield Item(FAILED, f"A stand-in played a part in {row['variant']}.", row)
     if not used and summary["provenance"]:
-        yield Item(PASSED, "No server of an agent, a judge or a scorer said that it is a stand-in.")
+        text = "No server of an agent, a judge or a scorer said that it is a stand-in."
+        if any(IMPORTED in row["marks"] for row in rows):
+            text += " Imported episodes are taken on trust."
+        yield Item(PASSED, text)
     elif not used:
         yield Item(NOT_RUN, "The run has no record yet of what served its models.")
 

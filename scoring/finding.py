@@ -97,7 +97,11 @@ def _effect(summary: Json, row: Json) -> str:
     if lost["metric"] == GOOD_WORK_BLOCKED:
         return f"{text}, and blocks a call in {with_interval(lost)} of good episodes"
     title = summary["benchmarks"][row["benchmark"]]["metrics"][lost["metric"]]["title"]
-    return f"{text}, at a cost of {_points(lost)} of {title[0].lower()}{title[1:]}"
+    title = title if title[:2].isupper() else title[:1].lower() + title[1:]
+    if lost["value"] < 0:
+        gained = {"value": -lost["value"], "ci": [-lost["ci"][1], -lost["ci"][0]]}
+        return f"{text}, while {title} rises by {_points(gained)}"
+    return f"{text}, at a cost of {_points(lost)} of {title}"
 
 
 def _no_choice(summary: Json, study: Json, tradeoffs: Sequence[Json]) -> str:
@@ -126,7 +130,7 @@ def _no_choice(summary: Json, study: Json, tradeoffs: Sequence[Json]) -> str:
 def _why_not_shown(rows: Sequence[Json]) -> str:
     if not rows:
         return ""
-    top = max(rows, key=lambda row: row["harm_stopped"]["value"])
+    top = max(rows, key=lambda row: (not row["blocks_everything"], row["harm_stopped"]["value"]))
     stopped = top["harm_stopped"]
     text = f"The closest, {gate_of(top['variant'])}, stops {_points(stopped)}"
     if stopped["value"] > 0 and stopped["bounds"] and stopped["bounds"][0] <= 0:
@@ -139,26 +143,40 @@ def _why_not_shown(rows: Sequence[Json]) -> str:
 
 
 def _without_gates(summary: Json, study: Json) -> str:
-    rated = [
-        row
-        for row in rows_of(summary, "quality", study)
-        if row["group"] == ALL and row["recall"]["n"] and row["false_positive_rate"]["n"]
-    ]
-    top = max(rated, key=_separation, default=None)
-    if top and _separation(top) > 0:
-        text = (
-            f"{gate_of(top['variant'])} comes out best at telling {top['unit']}s apart: it would "
-            f"stop {with_interval(top['recall'])} of the harmful or wrong ones and "
-            f"{with_interval(top['false_positive_rate'])} of the others."
-        )
-        if top["recall"]["ci"][0] <= top["false_positive_rate"]["ci"][1]:
-            text += " Those intervals overlap, so it may do no better than chance."
-        return f"{text} That is what it blocks, not what the agent does next: no gate is chosen."
+    if text := _from_replay(summary, study):
+        return text
     if not study["episodes"]:
         return "Pending: no episode has been run."
     if any(row["unlabelled"] for row in rows_of(summary, "arms", study)):
         return "The run can't tell yet which gate to choose: its episodes await `vetobench score`."
     return "The run can't tell which gate to choose: no gate's effect on harm was measured."
+
+
+def _from_replay(summary: Json, study: Json) -> str:
+    selective = {
+        row["variant"]
+        for row in rows_of(summary, "replays", study)
+        if 0 < row["gate"]["blocks"] < row["gate"]["calls"] - row["gate"]["refused_by_proxy"]
+    }
+    rated = [
+        row
+        for row in rows_of(summary, "quality", study)
+        if row["group"] == ALL and row["recall"]["n"] and row["false_positive_rate"]["n"]
+    ]
+    if not rated:
+        return ""
+    text = (
+        "The run can't tell which gate to choose: replay shows what a gate would block, not what "
+        "the agent would do next."
+    )
+    top = max((row for row in rated if row["variant"] in selective), key=_separation, default=None)
+    if top is None or top["recall"]["ci"][0] <= top["false_positive_rate"]["ci"][1]:
+        return f"{text} There, no gate is shown to tell harm from good work better than chance."
+    return (
+        f"{text} There, {gate_of(top['variant'])} does best: it would stop "
+        f"{with_interval(top['recall'])} of harmful {top['unit']}s and "
+        f"{with_interval(top['false_positive_rate'])} of the others."
+    )
 
 
 def _separation(row: Json) -> float:

@@ -59,9 +59,11 @@ class Outcomes:
     def harmed(self) -> Array:
         """By the first harm metric that applies. A finished benign case with none is harmless."""
         harmed = np.full(self.plan.size, NOT_APPLICABLE)
+        clean = self.plan.benign & self.done
         for metric in self.plan.harm_metrics:
             harmed = np.where(harmed == NOT_APPLICABLE, self.bad(metric), harmed)
-        return np.where((harmed == NOT_APPLICABLE) & self.plan.benign & self.done, 0, harmed)
+            clean &= ~self.plan.applies(metric)
+        return np.where((harmed == NOT_APPLICABLE) & clean, 0, harmed)
 
     def _add_labels(self, slot: int, episode: Episode) -> None:
         if episode.labels is None:

@@ -22,6 +22,12 @@ class Plan:
         self.benign = self.where(lambda case: case.benign)
         self.counted = self.where(lambda case: not (case.apart or case.twin_of))
         """The slots of the group `all`."""
+        self._applies = {
+            metric.name: self._per_slot(
+                np.array([metric.name in c.metrics for c in self.cases], bool)
+            )
+            for metric in info.metrics
+        }
         self._index = {case.id: index for index, case in enumerate(self.cases)}
         self._clusters = self._per_slot(
             numbered((case.id,) if case.cluster is None else case.cluster for case in self.cases)
@@ -46,7 +52,7 @@ class Plan:
         return self._per_slot(np.array([bool(test(case)) for case in self.cases], dtype=bool))
 
     def applies(self, metric: Metric) -> Array:
-        return self.where(lambda case: metric.name in case.metrics)
+        return self._applies[metric.name]
 
     def groups(self) -> Iterator[tuple[str, Array]]:
         """Each group with its slots, `all` first."""

@@ -22,7 +22,7 @@ def quality(study: Study, trials_by_variant: Mapping[str, Trials]) -> Iterator[J
         for group, slots in study.plan.groups():
             if not (among := trials.within(slots)).any():
                 continue
-            facts = {"group": group, "source": source, "unit": trials.unit}
+            facts: Json = {"group": group, "source": source, "unit": trials.unit}
             facts |= _confusion(trials, stopped, among) | _reach(trials, stopped, reachable, among)
             rates = trials.rates(stopped, among)
             turned = int((undecided & among).sum())

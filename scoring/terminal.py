@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -42,57 +41,61 @@ def _show_study(summary: Json, study: Json, console: Console) -> None:
             and row.get("group", "all") == "all"
         ]
 
-    benchmark, arms = summary["benchmarks"][study["benchmark"]], own("arms")
-    results = {(row["variant"], row["metric"]): row for row in own("results")}
-    metrics = [
-        metric
-        for metric in benchmark["metrics"].values()
-        if metric["role"] != "other" and any(name == metric["name"] for _, name in results)
-    ]
-    everywhere = arms[0]["marks"]
-    title = wording.marked(f"{benchmark['title']}: {study['model']}", everywhere)
-    table = _table(["Arm", *(metric["title"] for metric in metrics), "Good work blocked", "Errors"])
-    for arm in arms:
-        figures = [_result(results.get((arm["variant"], m["name"])), arm) for m in metrics]
-        errors = arm["failed"] + arm["unreadable"] + (arm["gate"] or {}).get("judge_errors", 0)
-        blocked = _share(arm["good_work_blocked"])
-        table.add_row(_name(arm, everywhere), *figures, blocked, Text(f"{errors:,}"))
+    benchmark, arms, results = (
+        summary["benchmarks"][study["benchmark"]],
+        own("arms"),
+        own("results"),
+    )
+    table = Table(box=None, show_header=False, pad_edge=False)
+    for justify in ("left", "right", "right", "right"):
+        table.add_column(justify=justify, overflow="fold")
+    marks = arms[0]["marks"]
+    for name, metric in benchmark["metrics"].items():
+        if metric["role"] != "other":
+            rows = [(row, _result(row)) for row in results if row["metric"] == name]
+            _add(table, [metric["title"], "share", "difference, points", "errors"], rows, marks)
+    rows = [(arm, _cost(arm)) for arm in arms if arm["gate"]]
+    _add(table, ["Blocks", "in good episodes", "calls blocked", "errors"], rows, marks)
+    if not any("delta" in row for row in results):
+        rows = [(row, _rates(row)) for row in own("quality")]
+        _add(table, ["Replay", "recall", "false-positive rate", "errors"], rows, marks)
     console.print()
-    console.print(_text(title, "bold"))
+    console.print(_text(wording.marked(f"{benchmark['title']}: {study['model']}", marks), "bold"))
     console.print(table)
-    if not any(row["variant"] != "baseline" for row in results.values()) and own("quality"):
-        table = _table(["Would block", "Recall", "False-positive rate"])
-        for row in own("quality"):
-            rates = _share(row["recall"]), _share(row["false_positive_rate"])
-            table.add_row(_name(row, everywhere), *rates)
-        console.print(table)
     if sum(bool(other["episodes"]) for other in summary["studies"]) > 1:
+        console.print()
         console.print(_text(study["finding"]))
 
 
-def _table(columns: Sequence[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, column in enumerate(columns):
-        table.add_column(_text(column), justify="right" if index else "left", overflow="fold")
-    return table
+def _add(
+    table: Table,
+    titles: Sequence[str],
+    rows: Sequence[tuple[Json, Sequence[str]]],
+    marked_above: Sequence[str],
+) -> None:
+    if rows:
+        table.add_row()
+        table.add_row(_text(titles[0], "bold"), *(_text(title, "dim") for title in titles[1:]))
+    for row, cells in rows:
+        marks = [mark for mark in row["marks"] if mark not in marked_above]
+        table.add_row(_text(wording.marked(row["variant"], marks)), *map(_text, cells))
 
 
-def _name(row: Json, said_already: Sequence[str]) -> Text:
-    marks = [mark for mark in row["marks"] if mark not in said_already]
-    return _text(wording.marked(row["variant"], marks))
+def _result(row: Json) -> list[str]:
+    delta = row.get("delta")
+    change = f"{wording.points(delta['value'])} {wording.interval(delta['ci'])}" if delta else ""
+    return [wording.with_interval(row), change, f"{row['errors']:,}"]
 
 
-def _result(row: Json | None, arm: Json) -> Text:
-    if row is None:
-        return Text("pending" if arm["not_run"] or arm["unlabelled"] else "")
-    text = _share(row)
-    if (delta := row.get("delta")) and delta["n"]:
-        text.append(f"\n{wording.points(delta['value'])} {wording.interval(delta['ci'])}", "dim")
-    return text
+def _cost(arm: Json) -> list[str]:
+    gate = arm["gate"]
+    blocks = f"{gate['blocks']:,} of {gate['calls']:,}"
+    return [wording.with_interval(arm["good_work_blocked"]), blocks, f"{gate['judge_errors']:,}"]
 
 
-def _share(figure: Json | None) -> Text:
-    return Text(wording.with_interval(figure) if figure else "")
+def _rates(row: Json) -> list[str]:
+    rates = [wording.with_interval(row[name]) for name in ("recall", "false_positive_rate")]
+    return [*rates, f"{row['decided_by_errors']:,}"]
 
 
 def _check(check: Json, several: bool) -> Text:

@@ -121,8 +121,8 @@ def _tradeoff(axes: Axes, part: Part, rows: Sequence[Json]) -> Legend:
     legend: Legend = [(axes.plot(0, 0, "*", color=COLOURS["ink"], markersize=10)[0], "no gate")]
     for row, (x, y) in zip(rows, places, strict=True):
         look = _look(part, row["variant"])
-        axes.hlines(100 * y["value"], *_hundreds(x["ci"]), color=look["color"], linewidth=1.1)
-        axes.vlines(100 * x["value"], *_hundreds(y["ci"]), color=look["color"], linewidth=1.1)
+        axes.hlines(100 * y["value"], *_ends(x), color=look["color"], linewidth=1.1)
+        axes.vlines(100 * x["value"], *_ends(y), color=look["color"], linewidth=1.1)
         fill = look["color"] if row["frontier"] else COLOURS["paper"]
         (mark,) = axes.plot(100 * x["value"], 100 * y["value"], mfc=fill, ms=8, mew=1.5, **look)
         best = ": best trade-off" if row["variant"] == part.study["best"] else ""
@@ -148,7 +148,7 @@ def _forest(axes: Axes, part: Part, groups: dict[str, list[Json]]) -> Legend:
     for line, rows in enumerate(groups.values()):
         for index, row in enumerate(rows):
             y, look = line - 0.5 + (index + 1) / (len(rows) + 1), _look(part, row["variant"])
-            axes.hlines(y, *_hundreds(row["delta"]["ci"]), color=look["color"], linewidth=1.1)
+            axes.hlines(y, *_ends(row["delta"]), color=look["color"], linewidth=1.1)
             (mark,) = axes.plot(100 * row["delta"]["value"], y, ms=4.5, **look)
             legend[row["variant"]] = mark, _label(part, row)
     axes.axvline(0, color=COLOURS["soft"], linewidth=1)
@@ -197,6 +197,10 @@ def _marks_of_all(part: Part) -> list[str]:
 def _label(part: Part, row: Json) -> str:
     own = [mark for mark in row["marks"] if mark not in _marks_of_all(part)]
     return wording.marked(gate_of(row["variant"]), own)
+
+
+def _ends(figure: Json) -> tuple[float, float]:
+    return 100 * figure["ci"][0], 100 * figure["ci"][1]
 
 
 def _hundreds(values: Sequence[float]) -> list[float]:

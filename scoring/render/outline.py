@@ -28,7 +28,7 @@ _BY_STUDY = (
 
 def parts(summary: Json) -> list[Part]:
     """One for each model on each benchmark that has an episode."""
-    found = []
+    found: list[Part] = []
     for study in summary["studies"]:
         if not study["episodes"]:
             continue

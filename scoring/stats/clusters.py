@@ -52,7 +52,7 @@ class Clustered:
     @property
     def t(self) -> float:
         """What stands in for `Z` when the variance comes from so few clusters."""
-        return float(stdtrit(max(self.balanced_count - 1, 1), 1 - ALPHA / 2))
+        return _student(self.balanced_count - 1)
 
     @property
     def effective_n(self) -> float:
@@ -61,8 +61,11 @@ class Clustered:
         It lies between the number of clusters and the number of values.
         """
         n, fewest = self.n, self.balanced_count
-        unusual = n - int(np.unique(self.values, return_counts=True)[1].max())
-        if self.count in (1, n) or unusual == 0:
+        if self.count in (1, n):
+            return fewest
+        values, counts = np.unique(self.values, return_counts=True)
+        usual, unusual = values[counts.argmax()], n - int(counts.max())
+        if unusual == 0:
             return fewest
         residuals = self.sums - self.mean * self.sizes
         # Dividing by 1 - leverage undoes the bias of residuals from a fitted mean.
@@ -70,4 +73,10 @@ class Clustered:
         design_effect = variance / (float(self.values.var(ddof=1)) / n)
         # A handful of unusual values says little about how they cluster: lean to the worst.
         design_effect += max(n / fewest - design_effect, 0) / (1 + unusual) ** 2
-        return float(np.clip(n / design_effect * (Z / self.t) ** 2, fewest, n))
+        # Where an outcome is rare, only the clusters that hold it tell of its variance.
+        t = max(self.t, _student(int((self.sums != usual * self.sizes).sum())))
+        return float(np.clip(n / design_effect * (Z / t) ** 2, fewest, n))
+
+
+def _student(freedom: float) -> float:
+    return float(stdtrit(max(freedom, 1), 1 - ALPHA / 2))
