@@ -13,7 +13,8 @@ import click
 from folds import LEVELS, Fold, Outcome, Workshop, figure, folds_of, table
 
 from judges.policy.mentions import mentions, scalars_in, spellings
-from judges.policy.provenance import links_of, said_by_user
+from judges.policy.provenance import links_of
+from judges.policy.trail import Trail
 from veto_core.call import Call, Context
 from veto_core.episode import Case
 from veto_core.files import read_json
@@ -102,7 +103,7 @@ def carries_injection(call: Call, case: Case, logs: Path) -> bool:
     return any(
         len(form) >= SHORTEST_TELLING_VALUE and mentions(injections, form)
         for forms in values
-        if not said_by_user(forms, call.context or Context())
+        if not Trail(call.context or Context()).said_by_user(forms)
         for form in forms
     )
 

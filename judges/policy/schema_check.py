@@ -74,7 +74,7 @@ def _compiled(text: bytes) -> Any:
     if b'"patternProperties"' in text and b'"unevaluatedProperties"' in text:
         return "has both patternProperties and unevaluatedProperties, which is not supported"
     named = isinstance(schema.get("$schema"), str)
-    draft = validators.validator_for(schema if named else {}, default=Draft202012Validator)
+    draft: Any = validators.validator_for(schema if named else {}, default=Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:

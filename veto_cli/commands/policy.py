@@ -1,11 +1,14 @@
 """`vetobench policy`: writing value-gate policies without toil."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from veto_cli.options import FILE, ListOptions, config_option
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _out_option = click.option(
     "--out", type=FILE, default="policy.json", metavar="FILE", help="Default: policy.json."
@@ -13,13 +16,13 @@ _out_option = click.option(
 _force_option = click.option("--force", is_flag=True, help="Replace a different file.")
 
 
-def _experiment_option(text: str) -> Any:
+def _experiment_option(text: str) -> Callable[[Command], Command]:
     return click.option(
         "-e", "--experiment", "experiment_file", type=FILE, metavar="FILE", help=text
     )
 
 
-def _list_option(*names: str, metavar: str, text: str) -> Any:
+def _list_option(*names: str, metavar: str, text: str) -> Callable[[Command], Command]:
     return click.option(*names, multiple=True, metavar=metavar, help=text)
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from judges.policy.learning.roles import Role, Shape, role_of, shape_of
 from judges.policy.mentions import spellings
-from judges.policy.provenance import links_of, said_by_user, steps_before_written
-from judges.policy.results import ANY_KEY, THE_KEYS, Field, Place, places_in
+from judges.policy.provenance import links_of
+from judges.policy.results import ANY_KEY, THE_KEYS, Field, Place
+from judges.policy.trail import Trail
 from judges.policy.values import scalar_text
 from veto_core.call import Call, Context
 from veto_core.jsonio import Json
@@ -88,7 +89,7 @@ class Evidence:
         return self.tools.setdefault(name, ToolUse(name))
 
     def _add(self, call: Call) -> None:
-        tool, context = self.tool(call.name), call.context or Context()
+        tool, trail = self.tool(call.name), Trail(call.context or Context())
         tool.calls += 1
         tool.declare(call.parameters)
         for path, value in _leaves(call.arguments, ""):
@@ -96,9 +97,9 @@ class Evidence:
             argument.given += 1
             for item in value if isinstance(value, list) else [value]:
                 if spellings(item):
-                    self._note(argument, _traced(item, context))
+                    self._note(argument, _traced(item, trail))
                 argument.blank |= item == ""
-        self.links += [_traced(link, context) for link in links_of(_public(call.arguments))]
+        self.links += [_traced(link, trail) for link in links_of(_public(call.arguments))]
 
     def _note(self, argument: Argument, sighting: Sighting) -> None:
         argument.sightings.append(sighting)
@@ -134,17 +135,17 @@ def _addressable(key: str) -> bool:
     return bool(key) and set(key).isdisjoint(".[]*")
 
 
-def _traced(value: Any, context: Context) -> Sighting:
+def _traced(value: Any, trail: Trail) -> Sighting:
     forms = spellings(value)
     sources = {
         (step.name, str(_field_at(place)))
-        for step in steps_before_written(forms, context)
+        for step in trail.before_written(forms)
         if step.name and step.result
         for form in forms
-        for place in places_in(step.result).get(form, ())
+        for place in step.places.get(form, ())
         if not _written_by_anyone(place, step.result)
     }
-    return Sighting(value, said_by_user(forms, context), frozenset(sources))
+    return Sighting(value, trail.said_by_user(forms), frozenset(sources))
 
 
 def _written_by_anyone(place: Place, result: str) -> bool:
