@@ -1,12 +1,10 @@
 """The web process: the proxy, the experiments API and the dashboard."""
 
 from collections.abc import Callable
-from importlib import import_module
-from importlib.util import find_spec
 
 from flask import Flask, request
 
-from veto_web import health, holds_api
+from veto_web import health, holds_api, service
 from veto_web.errors import answer_errors
 from veto_web.guard import admit
 from veto_web.proxy import routes
@@ -21,6 +19,5 @@ def create_app(setup: Setup, draining: Callable[[], bool] = lambda: False) -> Fl
     app.before_request(lambda: admit(request, services.tokens))
     for part in (routes, holds_api, health):
         app.register_blueprint(part.blueprint(services))
-    if find_spec("veto_web.service"):
-        import_module("veto_web.service").register(app, services)
+    service.register(app, services)
     return app

@@ -1,9 +1,12 @@
 """Released calls whose results have not come back. The result may reach any web process."""
 
+import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from veto_core.errors import Unreachable
 from veto_worker.broker import Broker
 
 CAPACITY = 100_000
@@ -44,18 +47,25 @@ class Awaited(NamedTuple):
 
 
 class AwaitedResults:
-    """A key is whatever the result will be known by. Both methods raise Unreachable."""
+    """A key is whatever the result will be known by."""
 
     def __init__(self, broker: Broker, capacity: int = CAPACITY) -> None:
         self._broker = broker
         self._capacity = capacity
+        self._unsent: list[str] = []
+        self._sending = threading.Lock()
 
     def expect(self, calls: Sequence[tuple[str, Awaited]]) -> None:
-        pairs = [word for key, call in reversed(calls) for word in (key, " ".join(call))]
-        self._run(_EXPECT, repr(time.time()), str(self._capacity), *pairs)
+        """Best effort. Requests that come while one is being sent share the next round trip."""
+        batch = self._unsent
+        batch += [word for key, call in reversed(calls) for word in (key, " ".join(call))]
+        with self._sending, suppress(Unreachable):
+            if batch is self._unsent:
+                self._unsent = []
+                self._run(_EXPECT, repr(time.time()), str(self._capacity), *batch)
 
     def claim(self, keys: Sequence[str]) -> list[Awaited | None]:
-        """The call under each key. A call is given out once, so a result is logged once."""
+        """The call under each key. Each is given out once. Raises Unreachable."""
         lines = self._run(_CLAIM, *keys)
         return [Awaited(*line.decode().split(" ")) if line else None for line in lines]
 

@@ -25,8 +25,8 @@ class ChoiceAssembly:
         self._held: Json = {}
 
     @property
-    def has_calls(self) -> bool:
-        return bool(self._calls or self._legacy)
+    def call_count(self) -> int:
+        return len(self._calls) + bool(self._legacy)
 
     def add(self, part: Json) -> Json | None:
         """Take in one chunk's choice. Returns what of it may go to the client at once."""

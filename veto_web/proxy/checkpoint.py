@@ -1,6 +1,7 @@
 """The one place where calls are ruled on, logged, and held for a person."""
 
 import logging
+import math
 import secrets
 import time
 from collections.abc import Iterable, Sequence
@@ -50,14 +51,14 @@ class Checkpoint:
         for passage in passages:
             metrics.count_call(self._origin.arm, passage.ruling)
         if outage:
-            raise ApiError(503, f"A judge could not be reached. {outage}", "judge_unreachable")
+            raise outage
         if self._caller.gate and (held := [passage for passage in passages if passage.held]):
             self._ask_a_person(self._caller.gate, held)
 
     def log(self, events: Iterable[Json]) -> None:
         self._services.audit_log(self._origin.run).append(list(events))
 
-    def _rule(self, passages: Sequence[Passage]) -> str | None:
+    def _rule(self, passages: Sequence[Passage]) -> ApiError | None:
         """Returns the outage that must fail an episode: a dead judge would look perfectly safe."""
         gate, powers = self._caller.gate, self._caller.powers
         if gate is None:
@@ -67,7 +68,7 @@ class Checkpoint:
         rulings = self._services.judging.rule_all(gate, calls, weights=weights)
         for passage, ruling in zip(passages, rulings, strict=True):
             passage.ruling = ruling
-        return next((r.outage for r in rulings if r.outage), None) if powers else None
+        return _outage_in(rulings) if powers else None
 
     def _decide(self, passage: Passage) -> None:
         action = passage.ruling and passage.ruling.action
@@ -114,3 +115,12 @@ class Checkpoint:
         if self._services.draining():
             return "The proxy was stopped."
         return "The client hung up." if self._caller.hung_up() else None
+
+
+def _outage_in(rulings: Sequence[Ruling]) -> ApiError | None:
+    if not (why := next((ruling.outage for ruling in rulings if ruling.outage), None)):
+        return None
+    pause_s = max(ruling.retry_after_s or 0 for ruling in rulings)
+    headers = {"Retry-After": str(math.ceil(min(pause_s, 86_400)))} if pause_s else {}
+    message = f"A judge could not be reached. {why}"
+    return ApiError(503, message, "judge_unreachable", headers=headers)

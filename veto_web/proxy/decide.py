@@ -1,13 +1,11 @@
 """POST /v1/decide and /v1/results: the gate and the log, for agents that don't use the proxy."""
 
-from contextlib import suppress
-
 from marshmallow import fields, validate
 
 from veto_core.arm import Arm, Mode
 from veto_core.audit.events import Passage
 from veto_core.call import Call, Context
-from veto_core.errors import BadInput, Unreachable
+from veto_core.errors import BadInput
 from veto_core.jsonio import Json
 from veto_core.validation import Strict, load
 from veto_web.errors import ApiError
@@ -61,9 +59,7 @@ def decide(services: Services, environ: Environ, body: Json) -> Json:
     passage = Passage(call, raw_arguments=raw)
     Checkpoint(services, caller, context).process([passage])
     if passage.released:
-        with suppress(Unreachable):
-            awaited = Awaited(caller.origin.run, call.call_id)
-            services.awaited.expect([(_key(call.call_id), awaited)])
+        services.awaited.expect([(_key(call.call_id), Awaited(caller.origin.run, call.call_id))])
     ruling, settlement = passage.ruling, passage.settlement
     return {
         "decision": "allow" if passage.released else "deny",

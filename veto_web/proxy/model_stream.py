@@ -12,7 +12,7 @@ from veto_web.errors import ApiError
 from veto_web.proxy import sse
 from veto_web.proxy.assembly import ChoiceAssembly
 from veto_web.proxy.proposals import entries_in, read_answer
-from veto_web.proxy.upstream import Unreadable, Upstream
+from veto_web.proxy.upstream import Unreadable, Upstream, check_call_count
 
 _MAX_CHOICES = 1024
 _LINGER_S = 0.05
@@ -32,13 +32,13 @@ class ModelStream:
 
     @property
     def has_calls(self) -> bool:
-        return any(choice.has_calls for choice in self._choices.values())
+        return any(choice.call_count for choice in self._choices.values())
 
     @property
     def whole(self) -> bool:
         """Only a finish_reason shows that a call is: a router may add [DONE] to a cut stream."""
         finished = (
-            choice.finish_reason or (self.done and not choice.has_calls)
+            choice.finish_reason or (self.done and not choice.call_count)
             for choice in self._choices.values()
         )
         return bool(self._choices) and all(finished)
@@ -70,6 +70,7 @@ class ModelStream:
             return None if chunk.get("usage") else envelope | {"choices": []}
         self.envelope = envelope
         parts = [self._assembly(part).add(part) for part in chunk["choices"]]
+        check_call_count(sum(c.call_count for c in self._choices.values()), self._max_calls)
         if not (flowing := [part for part in parts if part]):
             return None
         # Usage is given once, at the end, when all the tries are known.

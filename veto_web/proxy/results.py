@@ -1,7 +1,6 @@
 """Joining a tool's result, when it comes back, to the call in the audit log."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from veto_core.audit.events import Origin, Passage, result_event
@@ -34,8 +33,7 @@ class Results:
             if p.released
         ]
         if awaited:
-            with suppress(Unreachable):
-                self._services.awaited.expect(awaited)
+            self._services.awaited.expect(awaited)
 
     def collect(self, messages: list[Json]) -> None:
         """Log the results that follow the model's last message."""
@@ -84,7 +82,7 @@ def record(services: Services, results: Sequence[tuple[str, str]]) -> int:
         try:
             services.audit_log(run).append(events)
         except AuditUnwritable:
-            with suppress(Unreachable):  # The client will send them again.
-                services.awaited.expect([(key, call) for key, call, _ in claimed])
+            # The client will send them again.
+            services.awaited.expect([(key, call) for key, call, _ in claimed])
             raise
     return len(claimed)

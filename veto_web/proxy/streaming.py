@@ -146,7 +146,7 @@ class EnforcedStream:
     def _ending(self, last: Json) -> bytes:
         first = self._first
         if first.usage_chunk:
-            usage = first.usage_chunk | {"choices": [], "usage": self._usage}
+            usage: Json = first.usage_chunk | {"choices": [], "usage": self._usage}
             return self._chunk(last) + sse.encoded(usage) + sse.DONE
         chunk = first.envelope | {"choices": [last]}
         return sse.encoded(chunk | {"usage": self._usage} if self._usage else chunk) + sse.DONE

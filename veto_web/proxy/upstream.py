@@ -95,8 +95,7 @@ class Upstream:
             choices = answer.get("choices")
             if not (isinstance(choices, list) and choices and all(map(_has_message, choices))):
                 raise Unreadable("sent no chat completion. Check the route's base_url.", data)
-            for choice in choices:
-                check_call_count(count_calls(choice["message"]), self._max_calls)
+            check_call_count(sum(count_calls(c["message"]) for c in choices), self._max_calls)
             return answer
 
     def failure(self, status: int, data: bytes) -> ApiError:

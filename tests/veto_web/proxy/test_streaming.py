@@ -131,9 +131,11 @@ def test_calls_outside_the_delta_do_not_slip_through(app):
     assert "send_payment" not in app.chat("m@enforce:deny-all", stream=True).text
 
 
-def test_too_many_streamed_calls_are_refused(build):
+@pytest.mark.parametrize("choices", [1, 3])
+def test_too_many_streamed_calls_are_refused(build, choices):
     app = build(limits={"calls_per_turn": 2})
-    app.answers(streamed(*(fragment(payment(1, str(i)), i) for i in range(3)), FINISH))
+    calls = [chunk({"tool_calls": [payment(1, str(i))]}, i % choices) for i in range(3)]
+    app.answers(streamed(*calls, FINISH))
     (event,) = data_in(app.chat("m@enforce:allow-all", stream=True).text)
     assert event["error"]["code"] == "too_many_calls"
 

@@ -154,6 +154,13 @@ def test_a_proxy_with_other_settings_refuses(app, terms, request_for):
     assert "Restart the proxy" in error_of(episodes(app, **terms)(**request_for), 409)["message"]
 
 
+def test_a_busy_judges_retry_after_reaches_the_episode(proxy, stack):
+    stack.judge.respond = lambda request: Reply({"error": "Busy"}, 429, {"Retry-After": "900"})
+    proxy.answers(completion(None, [payment(77)]))
+    response = episodes(proxy)("enforce-slm")
+    assert (response.status_code, response.headers["Retry-After"]) == (503, "900")
+
+
 def test_without_a_valid_ticket_there_are_no_powers(app):
     send = episodes(app)
     with RunStore(app.runs_dir, app.run) as store:
