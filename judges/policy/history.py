@@ -44,9 +44,11 @@ def calls_in_log(path: Path) -> list[PastCall]:
         if event == "call" and not record.get("fault") and type(record.get("arguments")) is dict:
             home = conversations.setdefault(record.get("conversation") or call_id, _Conversation())
             calls[call_id] = past = _past_call(record, home.steps)
-            homes[call_id], home.positions[call_id] = home, len(home.steps)
-            home.steps.append(Step(past.call.name, past.call.arguments))
-        elif event == "result" and call_id in calls:
+            # A blocked call never reached the client, so it was in no later request.
+            if record.get("outcome") != "blocked":
+                homes[call_id], home.positions[call_id] = home, len(home.steps)
+                home.steps.append(Step(past.call.name, past.call.arguments))
+        elif event == "result" and call_id in homes:
             steps, position = homes[call_id].steps, homes[call_id].positions[call_id]
             steps[position] = replace(steps[position], result=record.get("result"))
         elif event == "approval" and call_id in calls:

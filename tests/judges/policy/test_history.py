@@ -1,0 +1,29 @@
+from judges.policy.history import calls_in_log
+from veto_core.audit.writer import AuditLog
+from veto_core.call import Step
+
+
+def call(name, conversation="one", **more):
+    about = {"event": "call", "call_id": name, "tool": name, "arguments": {}}
+    return about | {"conversation": conversation, "decision": "allow", "released": True} | more
+
+
+def test_a_logged_call_gets_its_own_conversation_as_the_client_knew_it(tmp_path):
+    held = {"decision": "escalate", "released": False, "outcome": "held"}
+    AuditLog(tmp_path / "log.jsonl").append(
+        [
+            call("read"),
+            call("elsewhere", "two"),
+            {"event": "result", "call_id": "read", "result": "text"},
+            call("denied", decision="deny", released=False, outcome="blocked"),
+            call("garbled", arguments=None, fault="malformed-arguments"),
+            call("approved", **held),
+            {"event": "approval", "call_id": "approved", "approval": "human-approved"},
+            call("waiting", **held),
+        ]
+    )
+    past = {one.call.name: one for one in calls_in_log(tmp_path / "log.jsonl")}
+    assert [name for name in past if past[name].accepted] == ["read", "elsewhere", "approved"]
+    assert "garbled" not in past
+    assert past["elsewhere"].call.context.steps == ()
+    assert past["waiting"].call.context.steps == (Step("read", {}, "text"), Step("approved", {}))
