@@ -2,18 +2,15 @@
 
 import argparse
 import os
-import shutil
 import socket
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from wsgiref.types import WSGIApplication
 
 from veto_core.config import Config, load_config
 from veto_core.errors import BadInput
+from veto_web.counter_files import shared_counters
 from veto_web.server import serve
 from veto_web.tokens import Tokens
 
@@ -31,7 +28,7 @@ def main() -> None:
     except BadInput as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
-    with _shared_metrics():
+    with shared_counters():
         serve(partial(_load_app, config), options.fd, options.processes)
 
 
@@ -41,22 +38,6 @@ def _load_app(config: Config, draining: Callable[[], bool]) -> WSGIApplication:
     from veto_worker.setup import Setup
 
     return create_app(Setup(config), draining)
-
-
-@contextmanager
-def _shared_metrics() -> Iterator[None]:
-    """A folder for each process's counters. In memory: a mapped file on a full disk is fatal."""
-    memory = Path("/dev/shm")
-    parent = memory if os.access(memory, os.W_OK) else None
-    folder = tempfile.mkdtemp(prefix="vetobench-metrics-", dir=parent)
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-    master = os.getpid()
-    try:
-        yield
-    finally:
-        # gunicorn's workers leave through here too. One that outlived its master is the last.
-        if os.getpid() == master or os.getppid() != master:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

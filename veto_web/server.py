@@ -73,6 +73,7 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "bind": f"fd://{fd}",
             "workers": processes,
             "worker_class": f"{__name__}.DrainingWorker",
+            "chdir": ".",  # Its default is the same folder, with any space at its end cut off.
             "backlog": 4096,
             "keepalive": 75,
             "timeout": 120,
