@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from marshmallow import Schema, fields
+from marshmallow import INCLUDE, Schema, fields
 
 from veto_core.episode import Status
 from veto_core.experiment import Filters
@@ -85,6 +85,9 @@ class EpisodePageSchema(Schema):
 
 
 class SummarySchema(Schema):
+    class Meta:
+        unknown = INCLUDE
+
     results = fields.List(
         fields.Dict(),
         **_about("A row for each benchmark, model, variant, group and metric.", required=True),
