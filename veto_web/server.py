@@ -13,6 +13,7 @@ import gevent
 from gevent.pool import Pool
 from gevent.server import StreamServer
 from gunicorn.app.base import BaseApplication
+from gunicorn.config import Chdir
 from gunicorn.workers.ggevent import GeventWorker
 
 DRAIN_TIMEOUT_S = 30
@@ -73,7 +74,6 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "bind": f"fd://{fd}",
             "workers": processes,
             "worker_class": f"{__name__}.DrainingWorker",
-            "chdir": ".",  # Its default is the same folder, with any space at its end cut off.
             "backlog": 4096,
             "keepalive": 75,
             "timeout": 120,
@@ -81,6 +81,8 @@ class _Application(BaseApplication):  # type: ignore[misc]
             "loglevel": "warning",
             "control_socket_disable": True,
         }
+        # gunicorn checks its default before any setting, and cuts a space off the folder's name.
+        Chdir.default = "."
         super().__init__()
 
     def load_config(self) -> None:
