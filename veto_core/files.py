@@ -51,7 +51,6 @@ def read_yaml(path: Path) -> Any:
 
 def parse_yaml(text: str, source: str) -> Any:
     """YAML as JSON's values. Dates, `no` and `007` stay the text that the user typed."""
-    loader: _Loader | None = None
     try:
         loader = _Loader(text)
         node = loader.get_single_node()
@@ -62,7 +61,8 @@ def parse_yaml(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        mend = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
+        mend = " Indent with spaces, not tabs." if tabbed else ""
         raise BadInput(f"{source}: line {line}: not valid YAML: {error.problem}.{mend}") from None
     except yaml.YAMLError:
         raise BadInput(f"{source}: holds a control character. Remove it.") from None
@@ -94,7 +94,13 @@ _SCALARS = {
 _JSON_TAGS = {_TAG + name for name in (*_SCALARS, "str", "seq", "map")}
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """libyaml's parser for speed, under Python's composer: libyaml's crashes on deep nesting."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        yaml.composer.Composer.__init__(self)
+
     yaml_implicit_resolvers = {  # noqa: RUF012
         None: [(_TAG + name, re.compile(f"(?:{form})$")) for name, form in _SCALARS.items()]
     }

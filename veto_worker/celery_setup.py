@@ -47,6 +47,8 @@ def make_app(redis_url: str) -> Celery:
         accept_content=["plain-json", "json"],
         task_ignore_result=True,
         result_expires=6 * 3600,
+        # Otherwise every greenlet, and so every task, opens a connection of its own.
+        result_backend_thread_safe=True,
         # Redis would hand a dead worker's tasks on after an hour. Senders do it in seconds, so
         # tasks are acknowledged early and Redis keeps no copy.
         task_acks_late=False,

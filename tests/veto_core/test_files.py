@@ -44,7 +44,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a: 1\nb: 2\na: 3", 'line 3: not valid YAML: the key "a" stands twice'),
         (BOMB, "aliases spell out"),
         ("a: &a [*a]", "holds itself"),
-        ("[" * 5000 + "]" * 5000, "nested more than"),
+        ("[" * 5000 + "]" * 5000, "nested more than|nesting depth"),
         ("a: !!python/object:os.system {}", "is not supported"),
         ("a:\n\tb: 1", "Indent with spaces"),
         ("a: \x00", "control character"),
