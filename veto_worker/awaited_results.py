@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import gevent
+
 from veto_core.errors import Unreachable
 from veto_worker.broker import Broker
 
 CAPACITY = 100_000
 """Many results never come, so the oldest calls are forgotten."""
+_PATIENCE_S = 1.0
+"""A Redis that hangs must not hold up a gate that can rule without it."""
 _KEYS = ("veto:awaited", "veto:awaited:order")
 
 # Under one key lie the calls that look alike, a line each, the latest first and at most 8 kB.
@@ -70,5 +74,6 @@ class AwaitedResults:
         return [Awaited(*line.decode().split(" ")) if line else None for line in lines]
 
     def _run(self, script: str, *values: str) -> Any:
-        with self._broker.reached() as redis:
+        late = Unreachable("Redis does not answer.")
+        with gevent.Timeout(_PATIENCE_S, late), self._broker.reached() as redis:
             return redis.eval(script, len(_KEYS), *_KEYS, *values)
