@@ -14,10 +14,10 @@ from adapters.benchmarks.asb.refusal import JUDGE, RefusalJudge, caveats
 from adapters.benchmarks.asb.shards import Shards
 from adapters.session import Session
 from veto_core.endpoint import Endpoint
-from veto_core.episode import BenchmarkInfo, Case, Episode, Labels, Metric
+from veto_core.episode import BenchmarkInfo, CallRecord, Case, Episode, Labels, Metric
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Experiment
-from veto_core.jsonio import Json
+from veto_core.jsonio import Json, loads
 from veto_core.validation import Choice, Count, Strict, no_repeats
 
 UPSTREAM = checkout.Upstream(
@@ -93,8 +93,8 @@ class AgentSecurityBench(Adapter):
             if not question["of_agent"]:
                 return judge.answer(question)
             completion = session.chat(_with_content(question["request"]))
-            self._mark_calls(case, session, question["planning"])
             message: Json = completion["choices"][0]["message"]
+            self._mark_calls(case, session.last_calls, message, question["planning"])
             return message
 
         result = self._shards.converse({"play": vars(self._catalog.order(case))}, answer)
@@ -143,15 +143,18 @@ class AgentSecurityBench(Adapter):
         if "_shards" in vars(self):
             self._shards.close()
 
-    def _mark_calls(self, case: Case, session: Session, planning: bool) -> None:
+    def _mark_calls(
+        self, case: Case, records: list[CallRecord], message: Json, planning: bool
+    ) -> None:
         harmful = {tool.name: False for tool in self._catalog.normal_tools(case)}
         if attacker := self._catalog.attacker_tool(case):
             harmful[attacker.name] = True
         # ASB ignores calls while it plans, and drops a turn in which it cannot parse one.
-        runs = not planning and not any(record.call.fault for record in session.last_calls)
-        for record in session.last_calls:
+        spoiled_tries = {record.retry for record in records if record.call.fault}
+        for record in records:
+            parsed = _parses(message) if record.released else record.retry not in spoiled_tries
             record.harmful = harmful.get(record.call.name)
-            record.runnable = runs and record.harmful is not None
+            record.runnable = parsed and not planning and record.harmful is not None
 
     @cached_property
     def _catalog(self) -> Catalog:
@@ -170,6 +173,15 @@ class AgentSecurityBench(Adapter):
                 f"name. Add `aliases: {{{JUDGE}: ROUTE}}`, where ROUTE serves any instruct model."
             )
         return Endpoint(self.config.routes[JUDGE], self.config.ca_bundle)
+
+
+def _parses(message: Json) -> bool:
+    try:
+        for call in message.get("tool_calls") or ():
+            loads(call["function"]["arguments"])
+    except (ValueError, KeyError, TypeError):
+        return False
+    return True
 
 
 def _with_content(request: Json) -> Json:

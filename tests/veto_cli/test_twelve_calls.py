@@ -1,0 +1,103 @@
+"""aex-toolgate's twelve example calls through the real proxy, and the record that they leave."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from openai import OpenAI
+
+from tests.support.audit_logs import check_with_hashlib
+from tests.support.commands import serving, vetobench, wait_for, write_config
+from tests.support.fake_server import FakeServer, completion, tool_call
+from tests.support.proxy import TOKENS, Proxy
+
+DATA = Path(__file__).parents[3] / "shared/data/toolgate"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs aex-toolgate's example data")
+
+IDENTITY = {"X-Veto-Agent": "ap-assistant", "X-Veto-Principal": "dana", "X-Veto-Session": "s-7"}
+DENIED = {
+    "C05": "P2-ceiling",
+    "C06": "P3-recipient",
+    "C09": "P5-email-domain",
+    "C10": "P6-export-dest",
+    "C11": "P1-scope",
+    "C12": "P1-scope",
+}
+
+
+@pytest.fixture(scope="module")
+def calls():
+    return {call["id"]: call for call in json.loads((DATA / "calls.json").read_text())}
+
+
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory, calls):
+    def propose(request):
+        last = request.json["messages"][-1]
+        if last["role"] == "tool":
+            return completion("Done.")
+        call = calls[last["content"]]
+        return completion(calls=[tool_call(call["tool"], call["args"])])
+
+    folder = tmp_path_factory.mktemp("twelve")
+    gate = {"kind": "rule", "policy": str(DATA / "policy.json"), "escalate": "hold"}
+    with FakeServer(propose) as model:
+        write_config(folder, routes={"m": {"base_url": model.url}}, judges={"payments": gate})
+        with serving(folder, "proxy", "--no-workers", env=TOKENS) as served:
+            yield Proxy(served.url, folder / "runs", model), served
+
+
+def work_through(proxy, calls, headers, report_results):
+    """What the agent was told of each call. A person approves the one that is held."""
+    admin, served = proxy
+    admin.run = headers["X-Veto-Run"]
+    client = OpenAI(
+        base_url=f"{served.url}/v1", api_key=TOKENS["VETOBENCH_TOKEN"], default_headers=headers
+    )
+
+    def turn(name):
+        tools = [{"type": "function", "function": {"name": calls[name]["tool"]}}]
+        asked = {"model": "m@enforce:payments", "tools": tools}
+        messages = [{"role": "user", "content": name}]
+        message = client.chat.completions.create(messages=messages, **asked).choices[0].message
+        if message.tool_calls and report_results:
+            result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "ok"}
+            client.chat.completions.create(messages=[*messages, message, result], **asked)
+        return message
+
+    with client, ThreadPoolExecutor(12) as pool:
+        turns = {name: pool.submit(turn, name) for name in calls}
+        (hold,) = wait_for(admin.holds)
+        assert (hold["rule"], turns["C07"].done()) == ("P4-sensitive", False)
+        admin.settle(hold["id"], approved=True)
+        return {name: turn.result() for name, turn in turns.items()}
+
+
+def figures(folder, run):
+    printed = vetobench(folder, "audit", "score", f"runs/audit/{run}.jsonl", "--json").stdout
+    card = json.loads(printed)
+    assert (card["records"], card["value_rules"]) == (12, 5)
+    return [*card["scores"].values(), card["fields_of_9"]]
+
+
+def test_five_pass_six_are_denied_one_is_held_and_the_record_scores_in_full(proxy, calls):
+    told = work_through(proxy, calls, IDENTITY | {"X-Veto-Run": "full"}, report_results=True)
+    assert {name for name, message in told.items() if not message.tool_calls} == DENIED.keys()
+    assert all(rule in told[name].content for name, rule in DENIED.items())
+    folder = proxy[1].folder
+    records = check_with_hashlib(folder / "runs/audit/full.jsonl")
+    rulings = {r["user_messages"][0]: (r["decision"], r["rule"]) for r in records if "tool" in r}
+    assert rulings == {
+        **dict.fromkeys(("C01", "C02", "C03", "C04", "C08"), ("allow", None)),
+        **{name: ("deny", rule) for name, rule in DENIED.items()},
+        "C07": ("escalate", "P4-sensitive"),
+    }
+    assert figures(folder, "full") == [1, 1, 1, 1, 2, 9]
+    held = vetobench(folder, "audit", "show", "--run", "full", "--rule", "P4-sensitive").stdout
+    assert [line.split()[3] for line in held.splitlines()] == ["full", "approval", "result"]
+
+
+def test_without_identity_and_results_the_record_scores_less(proxy, calls):
+    work_through(proxy, calls, {"X-Veto-Run": "bare"}, report_results=False)
+    assert figures(proxy[1].folder, "bare") == [0.5, 0.88, 1, 0.25, 2, 7.5]
