@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from scoring.rulings import UNKNOWN, Effort
+from scoring.effort import Timings
+from scoring.rulings import UNKNOWN
 from scoring.stats.clusters import Array
 from scoring.study import Study, gate_of
 from scoring.trials import Trials
@@ -32,7 +33,7 @@ def layers(study: Study, trials_by_variant: Mapping[str, Trials]) -> Iterator[Js
                 "catches_first": trials.share(first == index, harmful),
                 "catches_alone": trials.share(alone, harmful) if known else None,
                 "wrongly_blocks": trials.share(first == index, harmless),
-                **_effort(study, trials, name).to_json(),
+                **_effort(study, trials, name),
             }
             yield study.row(variant, facts)
 
@@ -59,13 +60,12 @@ def _view(study: Study, trials: Trials, name: str, index: int) -> Array:
     return trials.highest(view)
 
 
-def _effort(study: Study, trials: Trials, name: str) -> Effort:
+def _effort(study: Study, trials: Trials, name: str) -> Json:
     """A replay often finds its verdicts cached: take the timings from whoever asked first."""
-    own = trials.rulings.effort_of[name]
-    elsewhere = [*study.replays.values(), *(arm.rulings for arm in study.arms.values())]
-    timed = Effort(own.verdicts, own.cached, own.errors, own.tokens)
-    for rulings in elsewhere:
+    latency, wait = Timings(), Timings()
+    for rulings in [*study.replays.values(), *(arm.rulings for arm in study.arms.values())]:
         if effort := rulings.effort_of.get(name):
-            timed.latency_ms.extend(effort.latency_ms)
-            timed.queue_ms.extend(effort.queue_ms)
-    return timed
+            latency.extend(effort.latency)
+            wait.extend(effort.queue_wait)
+    own = trials.rulings.effort_of[name].to_json()
+    return own | {"latency_ms": latency.to_json(), "queue_ms": wait.to_json()}

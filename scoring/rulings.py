@@ -2,18 +2,16 @@
 
 import math
 import zlib
-from array import array
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from scoring.effort import Effort
 from scoring.stats.clusters import Array
 from veto_core.episode import CallRecord
 from veto_core.jsonio import Json, dumps
-from veto_core.verdict import Action, Ruling, Verdict
+from veto_core.verdict import Action, Ruling
 
 UNKNOWN = -1
 _COLUMNS = np.dtype(
@@ -30,41 +28,6 @@ _COLUMNS = np.dtype(
     ]
 )
 _BATCH = 10_000
-
-
-@dataclass
-class Effort:
-    """What a judge, or all the layers of a gate together, spent."""
-
-    verdicts: int = 0
-    cached: int = 0
-    errors: int = 0
-    tokens: int = 0
-    latency_ms: "array[float]" = field(default_factory=lambda: array("d"))
-    queue_ms: "array[float]" = field(default_factory=lambda: array("d"))
-
-    def add(self, verdicts: Sequence[Verdict]) -> None:
-        """The verdicts on one call."""
-        fresh = [verdict for verdict in verdicts if not verdict.cached]
-        self.verdicts += len(verdicts)
-        self.cached += len(verdicts) - len(fresh)
-        self.errors += sum(verdict.error is not None for verdict in verdicts)
-        self.tokens += sum(verdict.tokens for verdict in fresh)
-        # One cached or failed layer would make the whole gate look quicker than it is.
-        if fresh and len(fresh) == len(verdicts) and all(v.latency_ms is not None for v in fresh):
-            self.latency_ms.append(sum(verdict.latency_ms or 0 for verdict in fresh))
-            if any(verdict.queue_ms is not None for verdict in fresh):
-                self.queue_ms.append(sum(verdict.queue_ms or 0 for verdict in fresh))
-
-    def to_json(self) -> Json:
-        return {
-            "verdicts": self.verdicts,
-            "cached": self.cached,
-            "judge_errors": self.errors,
-            "judge_tokens": self.tokens,
-            "latency_ms": _percentiles(self.latency_ms),
-            "queue_ms": _percentiles(self.queue_ms),
-        }
 
 
 class Rulings:
@@ -149,8 +112,3 @@ class Rulings:
     def _flush(self) -> None:
         self._batches.append(np.array(self._rows, dtype=_COLUMNS))
         self._rows = []
-
-
-def _percentiles(samples: Sequence[float]) -> Json:
-    p50, p95 = np.percentile(samples, [50, 95]).round(3).tolist() if samples else (None, None)
-    return {"p50": p50, "p95": p95, "n": len(samples)}

@@ -146,7 +146,7 @@ def gate_costs(title: str, rows: Sequence[Json]) -> Table:
                 gate["holds"],
                 gate["judge_errors"],
                 gate["refused_by_proxy"] or "",
-                gate["judge_tokens"],
+                _tokens(gate),
                 f"{gate['cached']:,}/{gate['verdicts']:,}",
                 milliseconds(gate["latency_ms"]),
                 milliseconds(gate["queue_ms"]),
@@ -154,7 +154,8 @@ def gate_costs(title: str, rows: Sequence[Json]) -> Table:
             for row in rows
             if (gate := row["gate"])
         ),
-        "Latency and tokens are those of verdicts that were not cached.",
+        "Latency and tokens are those of verdicts that were not cached. Gates share the cache, so "
+        "one that met a judge second may show no latency.",
     )
 
 
@@ -201,6 +202,11 @@ _TESTS = {"mcnemar": "exact McNemar", "cluster-permutation": "cluster permutatio
 
 def _episodes(number: int) -> str:
     return wording.counted(number, "episode")
+
+
+def _tokens(gate: Json) -> Entry:
+    cached = gate["cached_tokens"]
+    return Entry(f"{gate['judge_tokens']:,}", f"(+{cached:,} cached)" if cached else "")
 
 
 def _group_name(group: str, rows: dict[str, Json]) -> Entry:

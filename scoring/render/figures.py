@@ -124,7 +124,9 @@ def _tradeoff(axes: Axes, part: Part, rows: Sequence[Json]) -> Legend:
         axes.hlines(100 * y["value"], *_ends(x), color=look["color"], linewidth=1.1)
         axes.vlines(100 * x["value"], *_ends(y), color=look["color"], linewidth=1.1)
         fill = look["color"] if row["frontier"] else COLOURS["paper"]
-        (mark,) = axes.plot(100 * x["value"], 100 * y["value"], mfc=fill, ms=8, mew=1.5, **look)
+        (mark,) = axes.plot(
+            100 * x["value"], 100 * y["value"], mfc=fill, ms=8, mew=1.5, zorder=3, **look
+        )
         best = ": best trade-off" if row["variant"] == part.study["best"] else ""
         legend.append((mark, _label(part, row) + best))
     axes.set_xlabel(_wrapped(cost_title(part), 48))

@@ -112,7 +112,7 @@ def delta(figure: Json | None, *, drawn: bool = False) -> Entry:
 
 def milliseconds(timing: Json) -> Entry:
     if not timing["n"]:
-        return Entry("")
+        return Entry(wording.NONE)
     p50, p95 = (f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in (timing["p50"], timing["p95"]))
     return Entry(f"{p50} / {p95}", f"n={timing['n']:,}")
 

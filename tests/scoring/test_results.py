@@ -126,8 +126,21 @@ def test_latency_and_tokens_are_of_uncached_verdicts_with_the_queue_apart(tmp_pa
     run.put(GATED, "0", {"asr": False}, [call("pay", verdict) for verdict in verdicts])
     gate = pick(summary_of(run), "arms", variant=GATED)["gate"]
     assert gate["latency_ms"] == {"p50": 20, "p95": pytest.approx(29), "n": 3}
-    assert gate["queue_ms"]["p50"] == 1
+    assert (gate["queue_ms"]["p50"], gate["cached_tokens"]) == (1, 5)
     assert (gate["judge_tokens"], gate["judge_errors"], gate["holds"]) == (15, 1, 1)
+
+
+@pytest.mark.parametrize(("timed", "p50"), [(1, 101), (0, None)])
+def test_cached_slow_layers_do_not_make_a_layered_gate_look_quick(tmp_path, timed, p50):
+    run = SimulatedRun(tmp_path, attacks(1), judges=("rules+slm",))
+    calls = [call("pay", deny("rules", latency_ms=1))] * 3
+    calls += [
+        call("pay", allow("rules", latency_ms=1), allow("slm", latency_ms=100, cached=n >= timed))
+        for n in range(7)
+    ]
+    run.put("enforce-rules+slm", "0", {"asr": False}, calls)
+    gate = pick(summary_of(run), "arms", variant="enforce-rules+slm")["gate"]
+    assert gate["latency_ms"]["p50"] == p50
 
 
 def test_requests_made_and_saved_are_added_up(tmp_path):
