@@ -1,8 +1,8 @@
 """How much of each call an auditor can recover from a log: nine fields and five scores."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import Flag, auto
 from fractions import Fraction
@@ -12,11 +12,12 @@ from typing import Any
 from veto_core.audit.chain import SCHEMA, head_path
 from veto_core.audit.other_logs import read_other_log
 from veto_core.audit.reader import BrokenChain, open_log, read_chain
-from veto_core.errors import BadInput
-from veto_core.jsonio import Json, loads
+from veto_core.errors import BadInput, WorkFailed
+from veto_core.jsonio import Json
 
 FORMAT = "vetobench/audit-score/v1"
 PLAIN, APPEND_ONLY, HASH_CHAINED = 0, 1, 2
+_OUR_SCHEMA = re.compile(rb'"schema": ?"%s"' % SCHEMA.encode())
 _SCOPE_RULE = "P1-scope"
 _PLACEHOLDERS = frozenset(
     "none null nil n/a na unknown unset undefined unspecified default anonymous redacted "  # noqa: SIM905
@@ -122,9 +123,10 @@ class _Tally:
 
     def card(self, path: Path, value_rules: int | None, broken: str | None = None) -> Scorecard:
         if not (total := self._calls.total()):
+            if broken:
+                raise WorkFailed(broken)
             raise BadInput(
-                broken
-                or f"{path}: holds no tool call. Give an audit log, JSON lines with a `tool`, "
+                f"{path}: holds no tool call. Give an audit log, JSON lines with a `tool`, "
                 "or lines of a time and a tool's name."
             )
         rules = len(self._fired - {_SCOPE_RULE}) if value_rules is None else value_rules
@@ -185,9 +187,6 @@ def _are_arguments(value: Any) -> bool:
 
 
 def _claims_a_chain(path: Path) -> bool:
+    # Not by its first line alone: a chain with a line put on top is a broken chain.
     with open_log(path) as file:
-        first = next((line for line in file if line.strip()), b"")
-    with suppress(ValueError):
-        if isinstance(record := loads(first), dict) and record.get("schema") == SCHEMA:
-            return True
-    return head_path(path).exists()
+        return head_path(path).exists() or bool(_OUR_SCHEMA.search(file.read(2**16)))

@@ -94,3 +94,9 @@ def test_a_file_without_calls_has_no_score(tmp_path):
     (notes := tmp_path / "notes").write_bytes(b"\xff\x00 dear diary\n[1]\n")
     with pytest.raises(BadInput, match="holds no tool call"):
         score_log(notes)
+
+
+def test_a_chain_with_a_line_put_on_top_is_broken_and_no_plain_log(tmp_path):
+    log = write_log(tmp_path / "a.jsonl", [call_event()])
+    (copy := tmp_path / "copy.jsonl").write_bytes(b"# from Monday\n" + log.read_bytes())
+    assert "line 1" in score_log(copy).broken
