@@ -26,7 +26,7 @@ def shown_hold(hold: Json) -> ShownHold:
         identity.get("agent") and f"agent {identity['agent']}",
         identity.get("principal") and f"for {identity['principal']}",
         hold["model"],
-        time.strftime("denied at %H:%M:%S UTC if nobody rules", time.gmtime(hold["expires_at"])),
+        time.strftime("unless ruled on, denied at %H:%M:%S UTC", time.gmtime(hold["expires_at"])),
     ]
     return ShownHold(
         id=hold["id"],

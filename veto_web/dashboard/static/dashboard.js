@@ -6,8 +6,9 @@ const NOTICE_MS = 8000;
 const ACTION_KEY = "vetobench.action-key";
 const rendered = new WeakMap();
 
-// Signing in leaves the key in the fragment. See login.py for why a cookie is not enough.
-if (location.hash.startsWith("#key=")) {
+// Signing in leaves the key in the fragment; another site's link must not replace it.
+// See login.py for why a cookie is not enough.
+if (location.hash.startsWith("#key=") && document.referrer.startsWith(location.origin + "/")) {
   localStorage.setItem(ACTION_KEY, location.hash.slice("#key=".length));
   history.replaceState(null, "", location.pathname + location.search);
 }

@@ -1,0 +1,94 @@
+"""The package as users install it, run away from the checkout.
+
+To stay quick, the declared dependencies, and no others, are linked from this environment.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from importlib.metadata import distribution, distributions
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from tests.support.commands import environment
+from veto_core.config import load_config
+from veto_core.experiment import load_experiment
+
+REPOSITORY = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+PACKAGES = ("adapters", "judges", "scoring", "veto_cli", "veto_core", "veto_web", "veto_worker")
+
+
+def run(*command, cwd=None):
+    env = {name: value for name, value in environment().items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel(folder):
+    """Built from only what .dockerignore admits, as in the image."""
+    context = folder / "context"
+    for line in (REPOSITORY / ".dockerignore").read_text().splitlines():
+        if line.startswith("!"):
+            source, target = REPOSITORY / line[1:], context / line[1:]
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if source.is_dir():
+                caches = shutil.ignore_patterns("__pycache__")
+                shutil.copytree(source, target, symlinks=True, ignore=caches)
+            else:
+                shutil.copy(source, target)
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", folder, context)
+    shutil.rmtree(context)
+    return next(folder.glob("vetobench-*.whl"))
+
+
+def git_address(_folder):
+    if not (REPOSITORY / ".git").exists():
+        pytest.skip("needs a git checkout")
+    return f"git+{REPOSITORY.as_uri()}"
+
+
+def link_dependencies(package, site, extras=("",), seen=None):
+    seen = set() if seen is None else seen
+    for needed in map(Requirement, package.requires or []):
+        applies = not needed.marker or any(needed.marker.evaluate({"extra": e}) for e in extras)
+        if applies and (key := (needed.name, frozenset(needed.extras))) not in seen:
+            seen.add(key)
+            found = distribution(needed.name)
+            for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+                if not os.path.lexists(site / top):
+                    (site / top).symlink_to(found.locate_file(top))
+            link_dependencies(found, site, ("", *needed.extras), seen)
+
+
+@pytest.mark.parametrize("source", [wheel, git_address])
+def test_an_install_runs_the_demo_and_writes_a_configuration(source, tmp_path):
+    home, work = tmp_path / "venv", tmp_path / "work"
+    work.mkdir()
+    venv.create(home, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
+    run(*PIP, "--python", home / "bin/python", "install", "--no-deps", source(tmp_path))
+    link_dependencies(next(distributions(name="vetobench", path=[str(site)])), site)
+
+    where = f"print(*(__import__(name).__file__ for name in {PACKAGES}), sep='\\n')"
+    for file in run(home / "bin/python", "-c", where, cwd=work).splitlines():
+        assert Path(file).resolve().is_relative_to(site.resolve())
+    for data in ("templates/index.html", "static/dashboard.js"):
+        assert (site / "veto_web/dashboard" / data).is_file()
+
+    run(home / "bin/vetobench", "demo", cwd=work)
+    results = json.loads((work / "runs/demo/summary.json").read_text())["results"]
+    assert {"baseline", "enforce-payments+slm"} <= {row["variant"] for row in results}
+    assert "stand-in" in (work / "runs/demo/report.html").read_text()
+
+    run(home / "bin/vetobench", "init", cwd=work)
+    assert (work / "configs/vetobench.yaml").read_text().startswith("#")
+    models = load_experiment(work / "configs/pilot.yaml").models
+    assert set(models) <= load_config(work / "configs/vetobench.yaml").routes.keys()
