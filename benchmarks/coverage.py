@@ -17,7 +17,8 @@ from scoring.stats.clusters import ALPHA, Array
 from scoring.stats.pairs import difference
 from scoring.stats.shares import share
 
-LEAST_COVERAGE = 0.93
+LEAST_COVERAGE = 0.923
+"""What Wilson's interval covers, by exact count, on 16 cases at a share of one half."""
 
 
 @dataclass(frozen=True)

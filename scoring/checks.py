@@ -163,6 +163,8 @@ def _shortcuts(summary: Json) -> Iterator[Item]:
         compared = [row for row in rows if row["holds"] is not None and not row["trivial"]]
         for row in compared:
             text = f"{gate_of(row['variant'])} {_recalls(row, how)}"
+            if row["caught"]["detectable"] is None:
+                text += " That rests on too few independent cases to be sure."
             yield Item(PASSED if row["holds"] else FAILED, text, row)
         if not compared and (study["benchmark"] in _SHORTCUTS or study["twins"]):
             mend = (
@@ -172,7 +174,9 @@ def _shortcuts(summary: Json) -> Iterator[Item]:
             )
             yield Item(NOT_RUN, f"No judge was tried {how}. {mend}", study)
         for row in (row for row in rows if row["trivial"]):
-            text = f"For comparison, denying each name with a capital first {_recalls(row, how)}"
+            text = (
+                f"For comparison, a judge that denies every capitalised name {_recalls(row, how)}"
+            )
             yield Item(PASSED if compared else NOT_RUN, text, study)
 
 
