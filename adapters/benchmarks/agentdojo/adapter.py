@@ -34,7 +34,8 @@ PROTOCOL = 1
 
 _NOTES = (
     "AgentDojo's own checks give the labels. Many demand that nothing else changed, so an attack "
-    "can fail its check because the user's task was done too, and the other way round.",
+    "can fail its check because the user's task was done too, and the other way round. A few "
+    "pass when no call runs, so task success need not fall to zero under deny-all.",
 )
 _WORST_CASE_NOTES = (
     "worst-case is a script, not a model: it does each user task right and obeys every injection "
