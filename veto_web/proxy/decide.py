@@ -51,7 +51,8 @@ def decide(services: Services, environ: Environ, body: Json) -> Json:
         arguments,
         asked.get("description"),
         asked.get("parameters"),
-        context,
+        # An empty conversation would satisfy every sequence rule and injection guard.
+        None if asked.get("messages") is None else context,
         new_call_id(),
         caller.origin.identity,
         None if raw is None else MALFORMED_ARGUMENTS,

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.fake_server import completion
+from tests.support.policies import document
 from tests.support.proxy import body_of, error_of, payment
 
 
@@ -54,3 +55,12 @@ def test_force_arm_pins_the_gate(build):
 )
 def test_a_mistake_names_its_field(app, body, said):
     assert said in error_of(app.post("/v1/decide", body), 400)["message"]
+
+
+def test_a_rule_on_the_conversation_fires_when_none_is_given(build, tmp_path):
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps(document({"tool": "send", "kind": "sequence", "max": 1})))
+    app = build(judges={"once": {"kind": "rule", "policy": str(policy), "sees": "context"}})
+    asked = {"gate": "once", "name": "send", "arguments": {}}
+    assert body_of(app.post("/v1/decide", asked))["rule"] == "R1"
+    assert body_of(app.post("/v1/decide", asked | {"messages": []}))["decision"] == "allow"
