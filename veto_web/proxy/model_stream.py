@@ -16,6 +16,7 @@ from veto_web.proxy.upstream import Unreadable, Upstream, check_call_count
 
 _MAX_CHOICES = 1024
 _LINGER_S = 0.05
+_BROKEN_OFF = ("abort", "error")
 
 
 class ModelStream:
@@ -38,7 +39,9 @@ class ModelStream:
     def whole(self) -> bool:
         """Only a finish_reason shows that a call is: a router may add [DONE] to a cut stream."""
         finished = (
-            choice.finish_reason or (self.done and not choice.call_count)
+            (choice.finish_reason and choice.finish_reason not in _BROKEN_OFF)
+            if choice.call_count
+            else (choice.finish_reason or self.done)
             for choice in self._choices.values()
         )
         return bool(self._choices) and all(finished)

@@ -62,6 +62,8 @@ def test_the_client_raises_when_the_connection_breaks_and_gets_no_call(proxy):
         [b'data: {"choices": [{"index": 0, "finish_rea'],
         sse({"error": {"message": f"Engine died, {UPSTREAM_KEY}"}}),
         sse(FINISH, {"error": "Late"}),
+        sse(chunk(finish="abort")),
+        sse(chunk(finish="error")),
         sse(FINISH, fragment(payment(2, "b"), 1)),
         sse({"choices": [{"delta": {"tool_calls": "x"}}]}, FINISH),
         sse(FINISH, chunk({"content": "Hi"}, index=1), done=False),
