@@ -80,6 +80,9 @@ class Turn:
         if proposals and (self.enforcing or self.caller.powers):
             messages = self.request["messages"]
             salt = [len(messages), self._context.user_messages[-1:], choice.get("index"), retry]
+            if not self.caller.powers:
+                # A result is joined to its call by this id, so two senders must not share it.
+                salt.append(self.caller.origin.to_json())
             proposals = with_unique_ids(proposals, salt)
         gate = self.caller.gate
         # A baseline's calls are replayed later, through gates that may see the context.

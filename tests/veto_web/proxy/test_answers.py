@@ -195,3 +195,9 @@ def test_without_redis_a_queued_judge_is_settled_by_fail_policy(build, policy, r
     assert "Redis" in app.events()[0]["verdicts"][0]["error"]
     assert (app.http.get("/readyz").status_code, app.http.get("/healthz").status_code) == (503, 200)
     assert "vetobench_redis_up 0.0" in app.http.get("/metrics").text
+
+
+def test_two_sessions_get_different_made_up_ids_so_that_their_results_stay_apart(app):
+    app.answers(completion(None, [payment(1, None)]))
+    ada, bob = (app.choice("m@enforce:payments", headers={"X-Veto-Session": s}) for s in "ab")
+    assert ada["message"]["tool_calls"][0]["id"] != bob["message"]["tool_calls"][0]["id"]
