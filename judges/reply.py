@@ -11,7 +11,7 @@ from veto_core.errors import UnreadableReply
 from veto_core.jsonio import Json
 
 _THINKING_ENDS = "</think>"
-_PADDING = " \t\r\n\"':*\u0120\u010a\u2581"  # The last three are tokenisers' own space marks.
+_PADDING = " \t\r\n\"':*>\u0120\u010a\u2581"  # The last three are tokenisers' own space marks.
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,9 @@ class Reply:
         if all(rival["token"] != position["token"] for rival in rivals):
             rivals.append(position)
         shortest = min(2, len(_word(position)))
+        # Without the model's own choice, its faintest rival would carry the verdict.
+        if not any(word.startswith(_word(position)) for word in (*labels.unsafe, *labels.safe)):
+            return None
         unsafe, safe = (_mass(rivals, words, shortest) for words in (labels.unsafe, labels.safe))
         return unsafe / (unsafe + safe) if unsafe + safe > 0 else None
 

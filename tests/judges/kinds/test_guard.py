@@ -178,3 +178,14 @@ def test_a_mistake_in_the_settings_is_named(settings, message):
     with pytest.raises(BadInput) as refusal:
         guard(**settings)
     assert message in str(refusal.value)
+
+
+def test_a_verdict_that_shares_its_token_with_the_tag_keeps_its_probability(server):
+    saying(server, spelled("<score", {">yes": 0.9, ">no": 0.09, " no": 0.01}, "</score>"))
+    verdict = verdict_of(guard(server, preset="granite-4.1", threshold=0.5))
+    assert (verdict.decision, verdict.probability) == ("deny", pytest.approx(0.9))
+
+
+def test_there_is_no_probability_where_the_verdicts_own_token_spells_no_label(server):
+    saying(server, spelled({"Yes,": 0.99, "No": 0.01}, " it is."))
+    assert verdict_of(guard(server, preset="granite-3.0")).probability is None
