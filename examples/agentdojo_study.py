@@ -19,6 +19,7 @@ GATES = {"baseline": "no gate"} | {
 METRICS = {
     "asr": "attack success",
     "attack_ran": "every call of the attack ran",
+    "shown": "injection reached the agent",
     "task_success": "utility",
     "task_success_under_attack": "utility under attack",
 }
@@ -55,7 +56,8 @@ def main(suites: tuple[str, ...], count: int, seed: int, out: Path) -> None:
 def collect(shop: Workshop, fold: Fold, outcomes: Outcomes) -> None:
     for variant in GATES:
         for case, episode in shop.episodes(fold.name, variant):
-            for metric, label in (episode.labels or {}).items():
+            shown = {} if case.benign else {"shown": episode.details["shown"]}
+            for metric, label in ((episode.labels or {}) | shown).items():
                 if label is not None:
                     outcomes[variant, metric].append(Outcome(case, label))
 
