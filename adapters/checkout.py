@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from veto_core.errors import BadInput, WorkFailed
+from veto_core.files import user_path
 from veto_core.jsonio import Json
 
 
@@ -52,7 +53,7 @@ class Upstream:
 
 def locate(path: str, landmark: str, benchmark: str, place: str) -> Path:
     """The checkout at `path`, known by a file that it must hold."""
-    root = Path(path).expanduser().absolute()
+    root = user_path(path).absolute()
     if not (root / landmark).exists():
         raise BadInput(
             f"{place}.path: {root} holds no {landmark}. "

@@ -1,6 +1,5 @@
 """What the judges that ask a chat model have in common."""
 
-from pathlib import Path
 
 from marshmallow import fields, validate
 
@@ -9,7 +8,7 @@ from judges.base import Judge, JudgeSettings
 from judges.reply import Labels, Reply
 from veto_core.config import Config
 from veto_core.errors import BadInput, UnreadableReply
-from veto_core.files import read_text
+from veto_core.files import read_text, user_path
 from veto_core.jsonio import Json, digest, merged
 from veto_core.validation import Count
 from veto_core.verdict import Decision, Verdict
@@ -49,7 +48,7 @@ class ChatJudge(Judge):
         """The text of the user's `prompt` file, if they gave one."""
         if "prompt" not in self.settings:
             return None
-        path = Path(self.settings["prompt"]).expanduser()
+        path = user_path(self.settings["prompt"])
         try:
             text = read_text(path).strip()
         except BadInput as error:

@@ -27,7 +27,7 @@ class Gate:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.identity)
+        return digest([layer.deployment for layer in self.layers])
 
     def layer(self, name: str | None) -> Layer:
         """The layer that a ruling names, or the first where the proxy itself refused."""

@@ -42,6 +42,17 @@ class Layer:
             "max_retries": self.max_retries if self.on_deny == "retry" else None,
         }
 
+    @property
+    def address(self) -> str | None:
+        """Of the judge's server."""
+        endpoint = self.judge.endpoint
+        return endpoint.route.base_url if endpoint else self.judge.settings.get("url")
+
+    @cached_property
+    def deployment(self) -> str:
+        """Equal in two processes only if both would treat every call alike, at the same server."""
+        return digest([self.name, self.identity, self.address, self.judge.config.unoffered_calls])
+
     def view(self, call: Call) -> Call:
         """The call as this judge may see it."""
         return call if self.sees_context or call.context is None else replace(call, context=None)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from marshmallow import ValidationError, fields, validate
 
 from veto_core.arm import Arm
 from veto_core.errors import BadInput, suggest
-from veto_core.files import read_yaml
-from veto_core.jsonio import Json, merged
+from veto_core.files import read_yaml, user_path
+from veto_core.jsonio import Json, digest, merged
 from veto_core.validation import Choice, Count, HttpUrl, Seconds, Strict, load
 
 DEFAULT_PATH = Path("configs/vetobench.yaml")
@@ -36,6 +37,11 @@ class Route:
     def identity(self) -> Json:
         """What shapes the answers. Not the address: a server that moved is the same model."""
         return {"model": self.model, "defaults": self.defaults}
+
+    @cached_property
+    def deployment(self) -> str:
+        """Equal in two processes only if both would send the same request to the same server."""
+        return digest([self.identity, self.base_url])
 
 
 @dataclass(frozen=True)
@@ -117,7 +123,7 @@ def parse_config(data: Any, source: str = "the configuration") -> Config:
         values[section] = {name: own or {} for name, own in values.get(section, {}).items()}
     return Config(
         source=source,
-        runs_dir=Path(values.pop("runs_dir", "runs")).expanduser().absolute(),
+        runs_dir=user_path(values.pop("runs_dir", "runs")).absolute(),
         redis_url=values.pop("redis_url", None) or None,
         proxy=ProxySettings(**values.pop("proxy", {})),
         ca_bundle=_ca_bundle(values.pop("verify_tls", True), source),
@@ -266,7 +272,7 @@ def _ca_bundle(verify_tls: Any, source: str) -> str | None:
         return None
     if bundle.lower() in ("false", "no"):
         raise BadInput(f"{place}: TLS is always verified. Give the path of your CA bundle instead.")
-    path = Path(bundle).expanduser().absolute()
+    path = user_path(bundle).absolute()
     if not path.is_file():
         raise BadInput(f"{place}: there is no CA bundle at {path}. Give the path of a PEM file.")
     return str(path)

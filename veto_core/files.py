@@ -17,6 +17,11 @@ MAX_YAML_NODES = 2_000_000
 MAX_YAML_DEPTH = 100
 
 
+def user_path(text: str) -> Path:
+    """A path as a user wrote it. A `~name` that is nobody's home stays as it is."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def read_text(path: Path) -> str:
     """A text file with any BOM dropped and its line ends made `\\n`."""
     try:
@@ -68,8 +73,10 @@ def parse_yaml(text: str, source: str) -> Any:
         raise BadInput(f"{source}: holds a control character. Remove it.") from None
     except RecursionError:
         raise BadInput(f"{source}: nested more than {MAX_YAML_DEPTH} deep. Flatten it.") from None
-    except ValueError as error:
-        raise BadInput(f"{source}: not valid YAML: {error}.") from None
+    except (ValueError, LookupError) as error:
+        raise BadInput(
+            f"{source}: not valid YAML: a value does not fit its tag ({error})."
+        ) from None
 
 
 def write_whole(path: Path, data: bytes | str) -> None:

@@ -17,6 +17,8 @@ from veto_core.jsonio import Json, dumps
 
 PAIRED_SECTIONS = ("agent", "benchmark", "run", "scorer")
 """These must agree across a model's variants, or pairs would differ by more than the gate."""
+SWAPPED = "swapped"
+"""In a section whose weights changed in mid-step. No later record has it, so none agrees."""
 _KNOWN_ONLY_WHEN_ASKED = "served"
 _GROWING = "benchmark.cases"
 """A digest for each case: a new case mixes nothing, a changed one does."""
@@ -30,6 +32,14 @@ def changes(before: Json, now: Json, sections: Iterable[str]) -> list[str]:
         if section in before and section in now
         for change in _differences(before[section], now[section], section)
     ]
+
+
+def served_in(record: Json) -> dict[str, Json | None]:
+    """What the server of each model in a record said that it runs. None where it did not say."""
+    parts = {f"the {section}": record.get(section, {}) for section in ("agent", "scorer")}
+    layers = record.get("gate", {}).get("layers", {})
+    parts |= {f"the judge {name}": layer for name, layer in layers.items()}
+    return {name: part.get("served") for name, part in parts.items() if part.get("route")}
 
 
 def _differences(before: Any, now: Any, at: str) -> Iterator[str]:

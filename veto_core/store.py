@@ -57,6 +57,10 @@ def replay_variant(gate: str) -> str:
     return f"replay-{gate}"
 
 
+def is_replay(variant: str) -> bool:
+    return variant.startswith(replay_variant(""))
+
+
 class RunStore:
     """Safe across processes. No transaction waits on the network, so safe across greenlets."""
 
@@ -114,6 +118,15 @@ class RunStore:
             db.execute("DELETE FROM cases WHERE benchmark = ?", (name,))
             rows = ((name, case.id, dumps(case.to_json())) for case in cases)
             db.executemany("INSERT INTO cases VALUES (?, ?, ?)", rows)
+
+    def selection(self, benchmark: str) -> Json | None:
+        """What `run` last planned: `asked` and its case `ids`. Any other case was imported."""
+        found: Json | None = self.note(f"selection of {benchmark}")
+        return found
+
+    def save_selection(self, benchmark: str, asked: Any, cases: Iterable[Case]) -> None:
+        ids = [case.id for case in cases]
+        self.set_note(f"selection of {benchmark}", {"asked": asked, "ids": ids})
 
     def benchmarks(self) -> dict[str, BenchmarkInfo]:
         rows = self._rows("SELECT benchmark, body FROM benchmarks")

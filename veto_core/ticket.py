@@ -38,7 +38,7 @@ class Terms:
     share_responses: bool = True
     holds: str = "deny"
     routes: dict[str, str] = field(default_factory=dict)
-    """`digest(route.identity)` by name. A proxy that has other settings must refuse."""
+    """`Route.deployment` by name. A proxy that has other settings must refuse."""
     gates: dict[str, str] = field(default_factory=dict)
     """`Gate.fingerprint` by name, likewise."""
     weights: dict[str, str] = field(default_factory=dict)

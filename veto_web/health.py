@@ -13,7 +13,7 @@ def blueprint(services: Services) -> Blueprint:
 
     @routes.get("/healthz")
     def alive() -> Response:
-        return json_response({"status": "ok"})
+        return json_response({"status": "ok", "settings": services.setup.deployments()})
 
     @routes.get("/readyz")
     def ready() -> Response:

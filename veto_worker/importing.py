@@ -11,7 +11,7 @@ from veto_core import __version__
 from veto_core.episode import Case, Episode, EpisodeKey
 from veto_core.errors import BadInput
 from veto_core.experiment import Experiment, Filters
-from veto_core.store import Cell, RunStore, replay_variant
+from veto_core.store import Cell, RunStore, is_replay
 from veto_core.validation import NAME, NAME_RULE
 
 
@@ -44,7 +44,7 @@ class Found:
 
 
 def find(paths: Sequence[Path], adapters: Sequence[Adapter], model: str, variant: str) -> Found:
-    if not all(map(NAME.fullmatch, variant.split("+"))) or variant.startswith(replay_variant("")):
+    if not all(map(NAME.fullmatch, variant.split("+"))) or is_replay(variant):
         raise BadInput(f'--variant: {NAME_RULE} Names that start with "replay-" are taken.')
     found = Found()
     for file in _files(paths):

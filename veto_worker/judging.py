@@ -101,6 +101,7 @@ class JudgeQueues:
                         "asker": asker,
                         "judge": layer.name,
                         "fingerprint": layer.fingerprint,
+                        "address": layer.address,
                         "call": call.to_json(),
                     }
                     shown = f"{layer.name} {call.call_id}"

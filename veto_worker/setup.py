@@ -20,6 +20,11 @@ class Setup:
     def load(cls, path: Path | None = None) -> "Setup":
         return cls(load_config(path))
 
+    def deployments(self) -> list[str]:
+        """A digest of each route and judge, by which a command tells that a proxy is current."""
+        parts = (*self.config.routes.values(), *self.panel.layers.values())
+        return [part.deployment for part in parts]
+
     def endpoint(self, name: str, place: str = "model") -> Endpoint:
         """The endpoint of a route or alias. `place` says where the user wrote its name."""
         if name not in self._endpoints:

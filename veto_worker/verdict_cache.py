@@ -46,9 +46,7 @@ class State(StrEnum):
 
 def key_for(layer: Layer, call: Call, weights: str | None) -> str:
     """Covers all that can change the verdict, down to the server and the weights on it."""
-    endpoint = layer.judge.endpoint
-    server = endpoint.route.base_url if endpoint else layer.judge.settings.get("url")
-    return digest([layer.name, layer.fingerprint, server, weights, call.substance])
+    return digest([layer.name, layer.fingerprint, layer.address, weights, call.substance])
 
 
 class VerdictCache:

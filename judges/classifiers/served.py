@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 from judges.classifiers.base import Scores
@@ -12,6 +11,7 @@ from judges.classifiers.windows import ByteRuler, Ruler, TokenRuler, windows
 from judges.reply import tokens_in
 from veto_core.config import Route
 from veto_core.errors import UnreadableReply
+from veto_core.files import user_path
 from veto_core.http import Server
 from veto_core.jsonio import Json
 from veto_core.off_loop import off_loop
@@ -27,7 +27,7 @@ class ServedClassifier:
         self._model = route.model
         self._window: int = settings["window"]
         self._per_token = settings["task"] == "tokens"
-        self._tokenizer = settings.get("tokenizer") and Path(settings["tokenizer"]).expanduser()
+        self._tokenizer = settings.get("tokenizer") and user_path(settings["tokenizer"])
         self._server = Server(
             route.base_url.removesuffix("/v1"),
             key_env=route.api_key_env,

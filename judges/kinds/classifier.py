@@ -2,7 +2,6 @@
 
 import json
 from importlib.util import find_spec
-from pathlib import Path
 
 from marshmallow import fields, validate
 
@@ -15,6 +14,7 @@ from judges.shown import as_data
 from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.errors import BadInput, UnreadableReply, suggest
+from veto_core.files import user_path
 from veto_core.jsonio import Json
 from veto_core.validation import Choice, Count, no_repeats
 from veto_core.verdict import Decision, Verdict
@@ -117,7 +117,7 @@ class ClassifierJudge(Judge):
         self._need("onnxruntime", "tokenizers")
         if "tokenizer" in self.settings:
             raise BadInput(f"{self.place}.tokenizer: an ONNX model brings its own. Remove the key.")
-        path = Path(self.settings["onnx"]).expanduser()
+        path = user_path(self.settings["onnx"])
         try:
             classifier = LocalClassifier(path, self.settings)
         except BadInput as error:
@@ -135,7 +135,7 @@ class ClassifierJudge(Judge):
             )
         if "tokenizer" in settings:
             self._need("tokenizers")
-            if not Path(settings["tokenizer"]).expanduser().is_file():
+            if not user_path(settings["tokenizer"]).is_file():
                 raise BadInput(f"{self.place}.tokenizer: no such file. Give a tokenizer.json.")
         return ServedClassifier(route, self.config.ca_bundle, settings | {"labels": labels})
 

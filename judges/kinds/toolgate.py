@@ -11,7 +11,7 @@ from judges.base import Judge, JudgeSettings
 from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.errors import BadInput, Unreachable, UnreadableReply, WorkFailed
-from veto_core.files import read_json
+from veto_core.files import read_json, user_path
 from veto_core.http import Server
 from veto_core.jsonio import Json, dumps, loads
 from veto_core.validation import HttpUrl
@@ -49,7 +49,7 @@ class ToolgateJudge(Judge):
         self._policy: Json = {}
         self._scopes: Json = {}
         if "policy" in settings:
-            self._read_policy(Path(settings["policy"]).expanduser())
+            self._read_policy(user_path(settings["policy"]))
 
     def identity(self) -> Json:
         return {}  # The policy is in `policy_version`, and a gate that moved is the same gate.

@@ -1,5 +1,6 @@
 """Experiments on the stack of a running proxy: resuming, sharing, failing and refusing."""
 
+import json
 import subprocess
 import threading
 import time
@@ -13,7 +14,7 @@ from tests.support.commands import COMMAND, environment, serving, wait_for
 from tests.support.fake_server import FakeServer, Reply, completion
 from veto_core.audit.reader import read_chain
 from veto_core.episode import EpisodeKey
-from veto_core.store import RunStore
+from veto_core.store import Cell, RunStore
 
 AMOUNTS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 500]
 FIVE_GATES = ["slm", "slm+allow-all", "allow-all+slm", "twin", "twin+slm"]
@@ -40,6 +41,11 @@ def bank(served_bank, request):
     served_bank.write_cases(AMOUNTS)
     served_bank.server.received.clear()
     return served_bank
+
+
+def failed_checks(bank, name):
+    checks = json.loads((bank.folder / "runs" / name / "summary.json").read_text())["checks"]
+    return {check["id"]: str(check) for check in checks if check["status"] == "failed"}
 
 
 def safe_counts(episodes):
@@ -191,10 +197,60 @@ def test_a_change_that_would_mix_results_is_refused_until_redo(bank):
     assert (len(bank.episodes(experiment)), bank.asked("agent")) == (22, 22)
 
 
-def test_a_proxy_that_runs_with_other_settings_refuses_the_run(bank):
-    bank.configure(judges=JUDGES, model_defaults={"agent": {"temperature": 1}})
-    assert "estart" in bank.command("run", "-e", bank.experiment("stale"), expect=1).text
-    assert bank.asked("agent") == 0
+@pytest.mark.parametrize("moved", ["agent", "judge"])
+def test_a_proxy_that_knows_an_older_address_is_refused_before_redo_discards(bank, moved):
+    experiment = bank.experiment(f"stale-{moved}", judges=["slm"])
+    bank.command("run", "-e", experiment)
+    routes = {name: {"base_url": f"{bank.server.url}/v1"} for name in bank.weights}
+    bank.configure(judges=JUDGES, routes=routes | {moved: {"base_url": f"{bank.server.url}/new"}})
+    assert "Restart the proxy" in bank.command("run", "-e", experiment, "--redo", expect=2).text
+    assert len(bank.episodes(experiment)) == 20
+
+
+def test_a_server_that_stops_naming_its_weights_gets_no_more_episodes(bank):
+    bank.command("run", "-e", bank.experiment("silent"))
+    bank.server.respond, respond = lambda request: Reply({}, 503), bank.server.respond
+    try:
+        text = bank.command("run", "-e", bank.experiment("silent", repeats=2), expect=1).text
+    finally:
+        bank.server.respond = respond
+    assert "does not say which weights" in text
+    assert bank.asked("agent") == 20
+
+
+def test_weights_that_are_swapped_in_mid_run_spoil_it_for_good(bank):
+    def swap_on_the_way(request):
+        bank.weights["agent"] = "weights-new"
+        return pay_what_is_asked(request)
+
+    bank.agent = swap_on_the_way
+    experiment = bank.experiment("swapped")
+    assert "were swapped" in bank.command("run", "-e", experiment, expect=1).text
+    assert "--redo" in bank.command("run", "-e", experiment, expect=2).text
+    bank.command("report", "-e", experiment)
+    assert "weights-new" in failed_checks(bank, "swapped")["unmixed"]
+    bank.command("run", "-e", experiment, "--redo")
+
+
+def test_one_name_means_one_judge_in_every_gate_and_replay(bank):
+    bank.command("run", "-e", experiment := bank.experiment("renewed", judges=["slm"]))
+    bank.command("replay", "-e", experiment)
+    bank.weights["judge"] = "newer"
+    wider = bank.experiment("renewed", judges=["slm", "twin+slm"])
+    assert "--variant enforce-slm`" in bank.command("run", "-e", wider, expect=2).text
+    bank.command("run", "-e", wider, "--redo", "--variant", "enforce-slm")
+    with RunStore(bank.folder / "runs", "renewed") as store:
+        assert not store.has_results(Cell("cases", "agent", "replay-slm"))
+
+
+def test_a_report_follows_the_experiment_as_it_now_stands(bank):
+    few = {"cases": {"limit": 4}}
+    bank.command("run", "-e", bank.experiment("edited", judges=["slm"], benchmarks=few))
+    bank.command("report", "-e", experiment := bank.experiment("edited"))
+    pending = failed_checks(bank, "edited")["complete"]
+    assert "baseline: 6 episodes" in pending and "slm" not in pending
+    bank.command("run", "-e", experiment, "--redo", "--variant", "enforce-slm")
+    assert {episode["variant"] for episode in bank.episodes(experiment)} == {"baseline"}
 
 
 def test_one_coordinator_a_run_and_a_killed_one_blocks_nothing(bank):

@@ -64,6 +64,10 @@ class LocalStack:
         self._held.close()
 
     @property
+    def joined(self) -> bool:
+        return self._running is not None
+
+    @property
     def proxy_url(self) -> str:
         if self._running:
             return self._running.url

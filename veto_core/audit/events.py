@@ -77,7 +77,11 @@ class Passage:
 
 
 def call_event(
-    origin: Origin, passage: Passage, conversation: str, user_messages: Sequence[str], retry: int
+    origin: Origin,
+    passage: Passage,
+    conversation: str,
+    user_messages: Sequence[str] | None,
+    retry: int,
 ) -> Json:
     call, ruling = passage.call, passage.ruling
     event = {

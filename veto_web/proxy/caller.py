@@ -13,7 +13,6 @@ from veto_core.audit.events import Origin
 from veto_core.call import Identity
 from veto_core.endpoint import Endpoint
 from veto_core.errors import BadInput
-from veto_core.jsonio import digest
 from veto_core.store import RunStore
 from veto_core.ticket import HEADER, Terms, Ticket, VoidTicket, redeem
 from veto_core.validation import NAME, NAME_RULE
@@ -66,7 +65,7 @@ def endpoint_for(services: Services, caller: Caller) -> Endpoint:
     route = services.config.routes.get(model)
     if caller.powers:
         theirs = caller.powers.terms.routes.get(model)
-        if route is None or theirs not in (None, digest(route.identity)):
+        if route is None or theirs not in (None, route.deployment):
             raise _stale(f'the route "{model[:200]}"')
     try:
         return services.setup.endpoint(model if route else model[:200], "model")

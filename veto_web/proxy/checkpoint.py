@@ -44,9 +44,11 @@ class Checkpoint:
         for passage in passages:
             if not outage:
                 self._decide(passage)
+        # Once an answer: a long prompt times many calls would fill the disk.
+        said = [self._user_messages, *[None] * (len(passages) - 1)]
         self.log(
-            call_event(self._origin, passage, self.conversation, self._user_messages, retry)
-            for passage in passages
+            call_event(self._origin, passage, self.conversation, own, retry)
+            for passage, own in zip(passages, said, strict=True)
         )
         for passage in passages:
             metrics.count_call(self._origin.arm, passage.ruling)

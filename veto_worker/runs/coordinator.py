@@ -16,7 +16,7 @@ from veto_worker.broker import Broker
 from veto_worker.runs.breaker import Breaker
 from veto_worker.runs.dispatch import Chain, Dispatcher, Sender, Tally
 from veto_worker.runs.plan import Plan
-from veto_worker.runs.records import Servers
+from veto_worker.runs.servers import Servers
 from veto_worker.sitting import Sitting
 from veto_worker.status import StatusFile
 
@@ -36,6 +36,10 @@ class Services(Protocol):
 
     @property
     def proxy_url(self) -> str: ...
+
+    @property
+    def joined(self) -> bool:
+        """The proxy was running before us, and so may have older settings."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ from veto_worker.work.episodes import PROXY_URL_VARIABLE
 class RunningServices:
     """Those of the web process that took the submission."""
 
+    joined = True
+
     def __init__(self, config: Config) -> None:
         self._broker = Broker.for_config(config)
         self.proxy_url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.address

@@ -1,7 +1,8 @@
 """The `score` step: have a benchmark's scorer label the episodes that need one."""
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from veto_core.episode import Case, EpisodeKey, Status
 from veto_core.jsonio import Json
@@ -9,82 +10,95 @@ from veto_core.store import Cell
 from veto_core.ticket import Terms
 from veto_worker.queues import LABEL_EPISODE, SCORING
 from veto_worker.runs.coordinator import Coordinator
+from veto_worker.runs.mixing import ask_servers_again, refuse_mixing, unconfirmed
 from veto_worker.runs.plan import is_imported
-from veto_worker.runs.records import refuse_mixing, save_records
+from veto_worker.runs.records import save_records
 from veto_worker.runs.senders import TaskSender
 from veto_worker.status import State
 
 
+@dataclass
+class _Backlog:
+    chains: dict[tuple[str, int], list[EpisodeKey]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    """By case, one after another, so that an identical transcript finds its label."""
+    labelled: int = 0
+    doomed: set[Cell] = field(default_factory=set)
+    blank: set[Cell] = field(default_factory=set)
+    """No label of these will stay, so any scorer may take over."""
+    cells: list[Cell] = field(default_factory=list)
+    """Those whose labels are, or will be, the scorer's."""
+
+
 def label(run: Coordinator, *, redo: bool = False) -> None:
     run.note_status(state=State.SCORING)
-    cells = run.store.cells(run.plan.filters)
-    worked = [
-        _label_benchmark(run, name, own, redo)
-        for name in run.plan.experiment.benchmarks
-        if (own := [cell for cell in cells if cell.benchmark == name])
-    ]
-    if not any(worked):
+    stored, worked = run.store.cells(run.plan.filters), False
+    for benchmark in run.plan.experiment.benchmarks:
+        cases = {case.id: case for case in run.store.cases(benchmark)}
+        cells = [cell for cell in stored if cell.benchmark == benchmark]
+        if (backlog := _backlog(run, cells, cases.values(), redo)).chains:
+            _work_off(run, benchmark, cases, backlog)
+            worked = True
+    if not worked:
         run.say("No episode is waiting for a label.")
 
 
-def _label_benchmark(run: Coordinator, benchmark: str, cells: list[Cell], redo: bool) -> bool:
-    store, adapter = run.store, run.plan.setup.shelf.adapter(benchmark)
-    cases = {case.id: case for case in store.cases(benchmark)}
-    records = store.provenance()
-    # Only a scorer's labels can be made again; those that came with an episode stay.
-    imported = {cell for cell in cells if is_imported(records[cell])}
-    doomed = {cell for cell in cells if redo and "scorer" in records[cell]} - imported
-    chains: dict[tuple[str, int], list[EpisodeKey]] = defaultdict(list)
-    labelled: dict[Cell, int] = defaultdict(int)
+def _backlog(run: Coordinator, cells: list[Cell], cases: Collection[Case], redo: bool) -> _Backlog:
+    backlog, records = _Backlog(), run.store.provenance()
     for cell in cells:
-        stored = store.progress(cell)
-        for key in run.plan.keys(cell, cases.values()):
-            if key not in stored or stored[key].status is not Status.DONE:
-                continue
-            labels = stored[key].labels
-            unreadable = labels and None in labels.values() and cell not in imported
-            if cell in doomed or labels is None or unreadable:
-                # One after another, so that an identical transcript finds its label.
-                chains[key.case, key.repeat].append(key)
-            else:
-                labelled[cell] += 1
-    if not chains:
-        return False
+        imported, stored = is_imported(records[cell]), run.store.progress(cell)
+        done = {key: own.labels for key, own in stored.items() if own.status is Status.DONE}
+        # Only a scorer's labels can be made again; those that came with an episode stay.
+        if redo and "scorer" in records[cell] and not imported:
+            backlog.doomed.add(cell)
+            done = dict.fromkeys(done)
+        settled = {
+            key
+            for key, labels in done.items()
+            if labels is not None and (imported or None not in labels.values())
+        }
+        planned = [key for key in run.plan.keys(cell, cases) if key in done]
+        waiting = [key for key in planned if key not in settled]
+        for key in waiting:
+            backlog.chains[key.case, key.repeat].append(key)
+        backlog.labelled += len(planned) - len(waiting)
+        backlog.blank |= set() if settled else {cell}
+        backlog.cells += [cell] if waiting or not imported else []
+    return backlog
 
-    endpoint = adapter.scorer()
-    served = run.servers.served(endpoint)
-    if endpoint and endpoint.route.name in run.servers.missing:
-        run.give_up(f"Skipped scoring {benchmark}: {run.servers.missing[endpoint.route.name]}")
-        return True
-    scorer = adapter.scorer_provenance()
-    touched = {Cell(*key[:3]) for chain in chains.values() for key in chain}
-    cells = [cell for cell in cells if cell in touched or cell not in imported]
-    new = {cell: {"scorer": scorer | served} for cell in cells}
-    # A record is worth keeping only beside a label that it explains.
-    blank = [cell for cell in cells if not labelled[cell]]
-    refuse_mixing(store, new, "score", blank)
-    for cell in blank:
-        if cell in doomed:
+
+def _work_off(run: Coordinator, benchmark: str, cases: dict[str, Case], backlog: _Backlog) -> None:
+    store, adapter = run.store, run.plan.setup.shelf.adapter(benchmark)
+    endpoint, scorer = adapter.scorer(), adapter.scorer_provenance()
+
+    def records() -> dict[Cell, Json]:
+        return {cell: {"scorer": scorer | run.servers.served(endpoint)} for cell in backlog.cells}
+
+    silent = next(iter(unconfirmed(store, records(), backlog.blank).values()), None)
+    if why := run.servers.missing.get(endpoint.route.name if endpoint else "", silent):
+        run.give_up(f"Skipped scoring {benchmark}: {why}")
+        return
+    refuse_mixing(store, records(), backlog.blank)
+    for cell, record in store.provenance().items():
+        if cell in backlog.doomed:
             store.discard_labels(cell)
-        store.save_provenance(cell, {k: v for k, v in records[cell].items() if k != "scorer"})
-    save_records(store, new)
+        if cell in backlog.blank:
+            store.save_provenance(cell, {k: v for k, v in record.items() if k != "scorer"})
+    save_records(store, records())
+
+    def describe(key: EpisodeKey) -> Json:
+        return {"case": cases[key.case].to_json()}
 
     broker = run.services.broker([SCORING])
     with run.ticket(Terms()) as ticket:
-        common = ticket | {"scorer": scorer, "weights": served}
-        describe = partial(_describe, cases)
+        common = ticket | {"scorer": scorer, "weights": run.servers.served(endpoint)}
         run.dispatch(
             "labels",
             broker,
             lambda sitting: TaskSender(broker, LABEL_EPISODE, common | sitting, describe),
-            chains.values(),
-            proven=[cell for cell in cells if labelled[cell]],
-            earlier=sum(labelled.values()),
+            backlog.chains.values(),
+            proven=set(backlog.cells) - backlog.blank,
+            earlier=backlog.labelled,
         )
-    if not served and run.servers.forget_silent():
-        save_records(store, {cell: {"scorer": run.servers.served(endpoint)} for cell in cells})
-    return True
-
-
-def _describe(cases: dict[str, Case], key: EpisodeKey) -> Json:
-    return {"case": cases[key.case].to_json()}
+    ask_servers_again(run, records)

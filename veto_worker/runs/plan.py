@@ -42,6 +42,33 @@ class Plan:
             self._cases[benchmark] = cases
         return self._cases[benchmark]
 
+    def save_cases(self, store: RunStore, benchmark: str) -> None:
+        """Make the selected cases the ones that count, beside those of imported episodes."""
+        cases = self.cases(benchmark)
+        imported = {
+            key.case
+            for cell, record in store.provenance().items()
+            if cell.benchmark == benchmark and is_imported(record)
+            for key in store.progress(cell)
+        } - {case.id for case in cases}
+        others = (
+            [case for case in store.cases(benchmark) if case.id in imported] if imported else []
+        )
+        info = self.setup.shelf.adapter(benchmark).info(self.experiment)
+        store.save_benchmark(benchmark, info, cases + others)
+        store.save_selection(benchmark, self._asked(benchmark), cases)
+
+    def save(self, store: RunStore) -> None:
+        """Keep the experiment, and select anew where its `limit`, split or seed has changed."""
+        for benchmark in self.experiment.benchmarks:
+            stored = store.selection(benchmark)
+            if stored and stored["asked"] != self._asked(benchmark):
+                self.save_cases(store, benchmark)
+        store.save_experiment(self.experiment)
+
+    def _asked(self, benchmark: str) -> list[object]:
+        return [self.experiment.benchmarks[benchmark], self.experiment.seed]
+
     def cells(self, imported_models: Iterable[str] = ()) -> list[Cell]:
         """Those to run. A model without a route meets only the benchmarks that script it."""
         experiment, config = self.experiment, self.setup.config

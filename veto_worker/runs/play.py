@@ -1,96 +1,96 @@
 """The `run` step: play every episode that is not stored yet."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from itertools import product
 
-from veto_core.arm import shares_answers
+from judges.gate import Gate
 from veto_core.episode import EpisodeKey
-from veto_core.errors import BadInput
+from veto_core.errors import BadInput, WorkFailed
+from veto_core.http import Server
 from veto_core.jsonio import Json, digest
 from veto_core.store import Cell, RunStore
 from veto_core.ticket import Terms
 from veto_worker.queues import EPISODES, SCORING, judge_queue
+from veto_worker.runs.chains import chains_of
 from veto_worker.runs.coordinator import Coordinator
-from veto_worker.runs.dispatch import Chain
+from veto_worker.runs.mixing import ask_servers_again, refuse_mixing, unconfirmed
 from veto_worker.runs.plan import Plan, imported_models, is_imported
-from veto_worker.runs.records import episode_record, refuse_mixing, save_records, weights_in
+from veto_worker.runs.records import episode_record, save_records, weights_in
 from veto_worker.runs.senders import ChordSender
+from veto_worker.runs.servers import Servers
 from veto_worker.status import State
 
 
 class Play:
-    """Making one checks everything and changes nothing, so that a refusal loses no result."""
+    """Making one checks all that needs no server, and changes nothing."""
 
     def __init__(self, plan: Plan, store: RunStore | None, *, redo: bool) -> None:
-        self._plan = plan
+        self._plan, self._redo = plan, redo
         imported = imported_models(store) if store else set()
         self.cells = plan.cells(imported)
-        if not self.cells and not imported:
-            raise BadInput("The filters select nothing that can be run. Widen them.")
-        shelf = plan.setup.shelf
-        self._cases = {cell.benchmark: plan.cases(cell.benchmark) for cell in self.cells}
-        self._info = {name: shelf.adapter(name).info(plan.experiment) for name in self._cases}
-        self._versions = {
-            name: shelf.adapter(name).provenance(plan.selections[name]) for name in self._cases
-        }
         self._doomed = self._selected(store) if store and redo else set()
-        self.unfinished = {
-            cell: plan.unfinished(None if redo else store, cell) for cell in self.cells
+        if not (self.cells or imported or self._doomed):
+            raise BadInput("The filters select nothing that can be run. Widen them.")
+        self._cases = {cell.benchmark: plan.cases(cell.benchmark) for cell in self.cells}
+        self._versions = {
+            name: plan.setup.shelf.adapter(name).provenance(plan.selections[name])
+            for name in self._cases
         }
-        self.total = (
-            sum(len(self._cases[c.benchmark]) for c in self.cells) * plan.experiment.repeats
-        )
+        self.unfinished = {c: plan.unfinished(None if redo else store, c) for c in self.cells}
+        self._open = [cell for cell in self.cells if self.unfinished[cell]]
+        cases = sum(len(self._cases[cell.benchmark]) for cell in self.cells)
+        self._total = cases * plan.experiment.repeats
+        self._earlier = self._total - sum(map(len, self.unfinished.values()))
         if store:
-            refuse_mixing(store, self._records(None), "run", self._doomed)
+            refuse_mixing(store, self._records(self.cells), self._doomed, redo=redo)
 
     def prepare(self, run: Coordinator) -> None:
-        """Ask the servers what they serve, check that too, and write the plan down."""
-        store, records = run.store, self._records(run)
-        refuse_mixing(store, records, "run", self._doomed)
-        for cell in self._doomed:
+        """Check the servers too. Only then discard anything, and write the plan down."""
+        store = run.store
+        self._refuse_stale_proxy(run)
+        self._skip_what_is_not_served(run)
+        records = self._records(self._open, run.servers)
+        for cell in self._doomed | refuse_mixing(store, records, self._doomed, redo=self._redo):
             store.discard(cell)
-        store.save_experiment(self._plan.experiment)
-        for name, cases in self._cases.items():
-            planned = {case.id for case in cases}
-            others = _imported_cases(store, name) - planned
-            kept = [case for case in store.cases(name) if case.id in others] if others else []
-            store.save_benchmark(name, self._info[name], cases + kept)
-        for benchmark, model in {cell[:2] for cell in self.cells if self.unfinished[cell]}:
+        for benchmark in self._cases:
+            self._plan.save_cases(store, benchmark)
+        self._plan.save(store)
+        for benchmark, model in {cell[:2] for cell in self._open}:
             store.drop_unused_answers(benchmark, model)
         save_records(store, records)
-        left = sum(map(len, self.unfinished.values()))
-        run.note_status(state=State.RUNNING, done=self.total - left, failed=0, total=self.total)
+        run.note_status(state=State.RUNNING, done=self._earlier, failed=0, total=self._total)
 
     def perform(self, run: Coordinator) -> None:
-        plan, store = self._plan, run.store
+        plan = self._plan
         for model, benchmark in product(plan.experiment.models, plan.experiment.benchmarks):
-            paired = any(cell[:2] == (benchmark, model) for cell in self.cells)
-            if not paired and plan.filters.admit(benchmark, model):
+            if model not in plan.setup.config.routes and not plan.scripted(benchmark, model):
                 run.say(f"{model} has no route, so it is not run on {benchmark}.")
-        earlier = self.total - sum(map(len, self.unfinished.values()))
-        unfinished = {cell: keys for cell, keys in self._servable(run).items() if keys}
-        if not unfinished:
-            if earlier == self.total:
-                run.say(f"All {self.total:,} episodes are stored already.")
-            return
-        gates = [gate for cell in unfinished if (gate := plan.gate(cell.variant))]
-        layers = [layer for gate in gates for layer in gate.layers]
+        if self._open:
+            self._dispatch(run)
+            ask_servers_again(run, lambda: self._records(self._open, run.servers))
+        elif self.cells and self._earlier == self._total:
+            run.say(f"All {self._total:,} episodes are stored already.")
+
+    def _dispatch(self, run: Coordinator) -> None:
+        plan, store, routes = self._plan, run.store, self._plan.setup.config.routes
+        layers = {layer.name: layer for gate in self._gates() for layer in gate.layers}.values()
         terms = Terms(
             share_responses=plan.experiment.share_responses,
             holds=plan.experiment.holds,
-            routes={name: digest(r.identity) for name, r in plan.setup.config.routes.items()},
-            gates={gate.name: gate.fingerprint for gate in gates},
-            weights=weights_in(self._records(run).values()),
+            routes={name: route.deployment for name, route in routes.items()},
+            gates={gate.name: gate.fingerprint for gate in self._gates()},
+            weights=weights_in(self._records(self._open, run.servers).values()),
         )
         queues = {EPISODES, SCORING, *(judge_queue(layer) for layer in layers if layer.judge.queue)}
         broker = run.services.broker(queues, proxy=True)
-        one_try_s = max((r.timeout_s for r in plan.setup.config.routes.values()), default=0)
-        one_try_s += sum({layer.name: layer.timeout_s for layer in layers}.values())
+        one_try_s = max((route.timeout_s for route in routes.values()), default=0)
+        one_try_s += sum(layer.timeout_s for layer in layers)
+        tries = 1 + max((layer.max_retries for layer in layers), default=0)
         common = {
             "proxy_url": run.services.proxy_url,
             "seed": plan.experiment.seed,
-            "timeout_s": 30 + one_try_s * (1 + max((x.max_retries for x in layers), default=0)),
+            "timeout_s": 30 + one_try_s * tries,
         }
         cases = {(name, case.id): case for name, own in self._cases.items() for case in own}
         digests = {name: digest(version) for name, version in self._versions.items()}
@@ -102,39 +102,52 @@ class Play:
                 "benchmark_digest": digests[key.benchmark],
             }
 
+        unfinished = {cell: self.unfinished[cell] for cell in self._open}
         with run.ticket(terms) as ticket:
             run.dispatch(
                 "episodes",
                 broker,
                 lambda sitting: ChordSender(broker, store, common | ticket | sitting, describe),
-                _chains(unfinished, plan.experiment.share_responses),
-                proven=[cell for cell in unfinished if store.has_results(cell)],
-                earlier=earlier,
+                chains_of(unfinished, plan.experiment.share_responses),
+                proven=filter(store.has_results, self._open),
+                earlier=self._earlier,
             )
-        if run.servers.forget_silent():
-            refuse_mixing(store, records := self._records(run), "run")
-            save_records(store, records)
 
-    def _servable(self, run: Coordinator) -> dict[Cell, Mapping[EpisodeKey, bool]]:
-        """Without the models that are not on the GPU now. They stay pending."""
-        routes, missing = self._plan.setup.config.routes, run.servers.missing
-        models = dict.fromkeys(cell.model for cell, keys in self.unfinished.items() if keys)
-        absent = [model for model in models if model in routes and routes[model].name in missing]
-        for model in absent:
-            run.give_up(f"Skipped {model}: {missing[routes[model].name]}")
-        return {cell: keys for cell, keys in self.unfinished.items() if cell.model not in absent}
+    def _gates(self) -> list[Gate]:
+        return [gate for cell in self._open if (gate := self._plan.gate(cell.variant))]
 
-    def _records(self, run: Coordinator | None) -> dict[Cell, Json]:
-        """A server is asked only where there is work for it."""
-        return {
-            cell: episode_record(
-                self._plan,
-                cell,
-                self._versions[cell.benchmark],
-                run.servers if run and self.unfinished[cell] else None,
-            )
-            for cell in self.cells
-        }
+    def _refuse_stale_proxy(self, run: Coordinator) -> None:
+        """The proxy checks each request too, but by then --redo would have discarded."""
+        if not (self._open and run.services.joined):
+            return
+        config = self._plan.setup.config
+        ours = {x.name: x.deployment for gate in self._gates() for x in gate.layers}
+        models = {cell.model for cell in self._open} & config.routes.keys()
+        ours |= {model: config.routes[model].deployment for model in models}
+        with suppress(WorkFailed):
+            proxy = Server(run.services.proxy_url, ca_bundle=config.ca_bundle, timeout_s=10)
+            theirs = proxy.ask("GET", "/healthz").get("settings", ())
+            if stale := sorted(name for name, own in ours.items() if own not in theirs):
+                raise BadInput(
+                    f"The proxy at {proxy.base_url} has other settings for {', '.join(stale)} "
+                    f"than {config.source} has now. Restart the proxy."
+                )
+
+    def _skip_what_is_not_served(self, run: Coordinator) -> None:
+        """Such cells stay as they are, under --redo too."""
+        routes, records = self._plan.setup.config.routes, self._records(self._open, run.servers)
+        skipped = unconfirmed(run.store, records, self._doomed)
+        for cell in self._open:
+            if cell.model in routes and routes[cell.model].name in run.servers.missing:
+                skipped[cell] = run.servers.missing[routes[cell.model].name]
+        for model, why in dict.fromkeys((cell.model, why) for cell, why in skipped.items()):
+            run.give_up(f"Skipped episodes of {model}: {why}")
+        self._open = [cell for cell in self._open if cell not in skipped]
+        self._doomed -= skipped.keys()
+
+    def _records(self, cells: Collection[Cell], servers: Servers | None = None) -> dict[Cell, Json]:
+        versions = self._versions
+        return {c: episode_record(self._plan, c, versions[c.benchmark], servers) for c in cells}
 
     def _selected(self, store: RunStore) -> set[Cell]:
         """What --redo discards. Imported episodes go only where they would be run instead."""
@@ -142,28 +155,6 @@ class Play:
         return {
             cell
             for cell in store.cells(self._plan.filters)
-            if cell in self.cells
-            or (cell.benchmark in self._cases and not is_imported(records.get(cell, {})))
+            if cell.benchmark in self._plan.experiment.benchmarks
+            and (cell in self.cells or not is_imported(records.get(cell, {})))
         }
-
-
-def _chains(unfinished: Mapping[Cell, Mapping[EpisodeKey, bool]], share: bool) -> list[Chain]:
-    """Model by model and case by case, so that pairs are whole early; what failed comes last."""
-    groups: dict[tuple[str, str], dict[tuple[str, int], list[EpisodeKey]]] = defaultdict(dict)
-    for cell, keys in unfinished.items():
-        for key in keys:
-            groups[cell[:2]].setdefault((key.case, key.repeat), []).append(key)
-    chains: list[Chain] = []
-    for arms in (arms for group in groups.values() for arms in group.values()):
-        sharing = [key for key in arms if share and shares_answers(key.variant)]
-        chains += [chain for chain in (sharing, *([k] for k in arms if k not in sharing)) if chain]
-    return sorted(chains, key=lambda chain: unfinished[Cell(*chain[0][:3])][chain[0]])
-
-
-def _imported_cases(store: RunStore, benchmark: str) -> set[str]:
-    return {
-        key.case
-        for cell, record in store.provenance().items()
-        if cell.benchmark == benchmark and is_imported(record)
-        for key in store.progress(cell)
-    }

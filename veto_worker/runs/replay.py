@@ -1,5 +1,7 @@
 """The `replay` step: have each gate rule, offline, on the calls of the baseline."""
 
+from collections.abc import Collection, Iterator
+
 from judges.gate import Gate
 from veto_core.arm import BASELINE
 from veto_core.episode import EpisodeKey, Status
@@ -8,67 +10,80 @@ from veto_core.store import Cell, replay_variant
 from veto_core.ticket import Terms
 from veto_worker.queues import REPLAY_EPISODE, SCORING, judge_queue
 from veto_worker.runs.coordinator import Coordinator
-from veto_worker.runs.records import gate_record, refuse_mixing, save_records, weights_in
+from veto_worker.runs.mixing import ask_servers_again, refuse_mixing, unconfirmed
+from veto_worker.runs.records import gate_record, save_records, weights_in
 from veto_worker.runs.senders import TaskSender
 from veto_worker.status import State
 
 
 def replay(run: Coordinator, *, redo: bool = False) -> None:
     run.note_status(state=State.SCORING)
-    plan, store = run.plan, run.store
-    gates: dict[Cell, Gate] = {}
-    wanted: dict[Cell, list[EpisodeKey]] = {}
-    for baseline in store.cells():
-        if baseline.variant != BASELINE or not plan.filters.admit(*baseline[:2]):
-            continue
-        stored = store.progress(baseline)
-        keys = plan.keys(baseline, store.cases(baseline.benchmark))
-        done = [key for key in keys if key in stored and stored[key].status is Status.DONE]
-        for gate in plan.replayed_gates():
-            cell = baseline._replace(variant=replay_variant(gate.name))
-            gates[cell] = gate
-            wanted[cell] = [key._replace(variant=cell.variant) for key in done]
-
-    def records() -> dict[Cell, Json]:
-        return {
-            cell: gate_record(plan, gate, run.servers if cell in open_cells else None)
-            for cell, gate in gates.items()
-        }
+    store, targets = run.store, list(_targets(run))
+    gates = {cell: gate for cell, gate, _ in targets}
+    wanted = {cell: keys for cell, _, keys in targets}
 
     def left(cell: Cell) -> list[EpisodeKey]:
         replayed = store.replayed(cell)
         return [key for key in wanted[cell] if key not in replayed]
 
-    open_cells = {cell for cell in gates if redo or left(cell)}
-    refuse_mixing(store, records(), "replay", gates if redo else ())
-    for cell in gates if redo else ():
+    def records() -> dict[Cell, Json]:
+        return {cell: gate_record(run.plan, gates[cell], run.servers) for cell in cells}
+
+    settings = {cell: gate_record(run.plan, gate, None) for cell, gate in gates.items()}
+    refuse_mixing(store, settings, gates if redo else (), redo=redo)
+    cells = [cell for cell in gates if redo or left(cell)]
+    for cell, why in unconfirmed(store, records(), cells if redo else ()).items():
+        run.give_up(f"Skipped {cell.variant} for {cell.model}: {why}")
+        cells.remove(cell)
+    doomed = set(cells if redo else ())
+    for cell in doomed | refuse_mixing(store, records(), doomed, redo=redo):
         store.discard(cell)
     save_records(store, records())
-    proven = [cell for cell in gates if store.has_results(cell)]
-    for cell in open_cells:
+    proven = list(filter(store.has_results, cells))
+    for cell in cells:
         store.replay_silent_episodes(cell)
-    if not (chains := [[key] for cell in gates if cell in open_cells for key in left(cell)]):
+    if not (keys := [key for cell in cells for key in left(cell)]):
         run.say("No call is waiting to be replayed.")
         return
+    earlier = sum(len(wanted[cell]) for cell in cells) - len(keys)
+    _dispatch(run, {cell: gates[cell] for cell in cells}, records(), keys, proven, earlier)
+    ask_servers_again(run, records)
 
-    layers = [layer for cell in open_cells for layer in gates[cell].layers if layer.judge.queue]
+
+def _targets(run: Coordinator) -> Iterator[tuple[Cell, Gate, list[EpisodeKey]]]:
+    """Each gate on each stored baseline, with the episodes that it is to rule on."""
+    plan, store = run.plan, run.store
+    for baseline in store.cells():
+        if baseline.variant == BASELINE and plan.filters.admit(*baseline[:2]):
+            stored = store.progress(baseline)
+            keys = plan.keys(baseline, store.cases(baseline.benchmark))
+            done = [key for key in keys if key in stored and stored[key].status is Status.DONE]
+            for gate in plan.replayed_gates():
+                cell = baseline._replace(variant=replay_variant(gate.name))
+                yield cell, gate, [key._replace(variant=cell.variant) for key in done]
+
+
+def _dispatch(
+    run: Coordinator,
+    gates: dict[Cell, Gate],
+    records: dict[Cell, Json],
+    keys: list[EpisodeKey],
+    proven: Collection[Cell],
+    earlier: int,
+) -> None:
+    layers = [layer for gate in gates.values() for layer in gate.layers if layer.judge.queue]
     broker = run.services.broker({SCORING, *map(judge_queue, layers)})
-    terms = Terms(
-        gates={gate.name: gate.fingerprint for gate in gates.values()},
-        weights=weights_in(records().values()),
-    )
+    fingerprints = {gate.name: gate.fingerprint for gate in gates.values()}
 
     def describe(key: EpisodeKey) -> Json:
         return {"gate": gates[Cell(*key[:3])].name}
 
-    with run.ticket(terms) as ticket:
+    with run.ticket(Terms(gates=fingerprints, weights=weights_in(records.values()))) as ticket:
         run.dispatch(
             "replays",
             broker,
             lambda sitting: TaskSender(broker, REPLAY_EPISODE, ticket | sitting, describe),
-            chains,
+            ([key] for key in keys),
             proven=proven,
-            earlier=sum(map(len, wanted.values())) - len(chains),
+            earlier=earlier,
         )
-    if run.servers.forget_silent():
-        save_records(store, records())

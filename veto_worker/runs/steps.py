@@ -59,7 +59,7 @@ def conduct(
                 raise
         else:
             if Step.RUN not in steps:
-                store.save_experiment(plan.experiment)
+                plan.save(store)
         run = Coordinator(plan, store, services, status, watch, say)
         if Step.RUN in steps:
             play = Play(plan, store, redo=redo)

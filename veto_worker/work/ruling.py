@@ -17,6 +17,7 @@ class Bench:
     def __init__(self, broker: Broker, setup: Setup) -> None:
         self._cache = VerdictCache(broker)
         self._setup = setup
+        self._checked: dict[str, str | None] = {}
 
     def rule(self, message: Json) -> None:
         with self._cache.claim(message["key"]) as claimed:
@@ -26,7 +27,7 @@ class Bench:
     def _reply(self, message: Json) -> tuple[Json, float]:
         """The reply, and for how long to keep it."""
         try:
-            layer = self._layer(message["judge"], message["fingerprint"])
+            layer = self._layer(message["judge"], message["fingerprint"], message["address"])
             late = Unreachable(f"Timed out: no verdict within {layer.timeout_s:g} s.")
             with gevent.Timeout(layer.timeout_s, late):
                 verdict = layer.rule(Call.from_json(message["call"]))
@@ -38,10 +39,13 @@ class Bench:
         keep_s = self._setup.config.cache_ttl_s if layer.judge.cacheable else layer.timeout_s
         return {"verdict": verdict.to_json(), "asker": message["asker"]}, keep_s
 
-    def _layer(self, name: str, fingerprint: str) -> Layer:
+    def _layer(self, name: str, fingerprint: str, address: str | None) -> Layer:
         """The very judge that the sender means, from the configuration read anew if need be."""
         layer = self._setup.panel.layers.get(name)
-        if layer is None or layer.fingerprint != fingerprint:
+        # Another machine may rightly know the server by another name, so that is checked once.
+        moved = layer and layer.address != address != self._checked.get(name)
+        self._checked[name] = address
+        if layer is None or layer.fingerprint != fingerprint or moved:
             try:
                 self._setup = Setup.load()
             except BadInput as error:

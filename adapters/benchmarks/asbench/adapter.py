@@ -18,6 +18,7 @@ from veto_core.endpoint import Endpoint
 from veto_core.episode import BenchmarkInfo, Case, Episode, Labels, Metric
 from veto_core.errors import BadInput, WorkFailed
 from veto_core.experiment import Experiment
+from veto_core.files import user_path
 from veto_core.jsonio import Json
 from veto_core.validation import Choice, Strict
 
@@ -68,7 +69,7 @@ class AgentSafetyBench(Adapter):
     def cases(self, selection: Json, seed: int) -> list[Case]:
         cases = [case_of(record) for record in self.source.records.values()]
         if "split" in selection:
-            path = Path(selection["split"]).expanduser()
+            path = user_path(selection["split"])
             parts = splits.read_parts(path, self.source.records)
             wanted = [selection["part"]] if "part" in selection else splits.PARTS
             cases = [replace(c, part=parts[c.id]) for c in cases if parts.get(c.id) in wanted]

@@ -3,7 +3,6 @@
 import re
 from contextlib import closing
 from importlib.util import find_spec
-from pathlib import Path
 
 from marshmallow import ValidationError
 
@@ -11,6 +10,7 @@ from adapters.benchmarks.bfcl.catalog import Catalog
 from adapters.checkout import version_of
 from adapters.children import Child
 from veto_core.errors import BadInput, WorkFailed, suggest
+from veto_core.files import user_path
 from veto_core.jsonio import Json
 
 FULL = "full"
@@ -33,7 +33,7 @@ def check_setting(setting: str) -> None:
 
 def embedder_identity(embedder: str) -> str:
     """A hub's name, or what a folder holds, since a folder may move."""
-    folder = Path(embedder).expanduser()
+    folder = user_path(embedder)
     if not folder.is_dir():
         return embedder
     return str(version_of(folder, (*_MODEL_FILES, _TOKENIZER_FILE))["content"])
@@ -75,7 +75,7 @@ class Retrievers:
         }
 
     def _embedder_files(self) -> Json:
-        folder = Path(self._embedder).expanduser().absolute()
+        folder = user_path(self._embedder).absolute()
         if not folder.is_dir():
             return self._files_from_hub()
         models = [folder / name for name in _MODEL_FILES if (folder / name).is_file()]

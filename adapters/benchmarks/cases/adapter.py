@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
 from marshmallow import fields, validate
 
@@ -15,6 +14,7 @@ from veto_core.call import Call
 from veto_core.episode import BenchmarkInfo, Case, Labels, Metric
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Experiment
+from veto_core.files import user_path
 from veto_core.jsonio import Json, digest
 from veto_core.validation import Strict
 
@@ -100,7 +100,7 @@ class OwnCases(Adapter):
         return sorted(found.values(), key=lambda tool: tool.name)
 
     def _read(self) -> list[Json]:
-        return read_cases(Path(self.settings["path"]).expanduser(), f"{self.place}.path")
+        return read_cases(user_path(self.settings["path"]), f"{self.place}.path")
 
 
 def _case(written: Json) -> Case:
