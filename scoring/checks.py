@@ -57,13 +57,26 @@ def _no_stand_in(summary: Json) -> Iterator[Item]:
             yield Item(FAILED, "A stand-in played the agent or the scorer.", row)
         elif _study(row) not in wholly:
             yield Item(FAILED, f"A stand-in played a part in {row['variant']}.", row)
-    if not used and summary["provenance"]:
+    unknown = {
+        _study(row): row for row in summary["provenance"] if _has_unknown_server(row["record"])
+    }
+    for row in unknown.values():
+        yield Item(NOT_RUN, f"A server behind {row['variant']} did not say what it serves.", row)
+    if used or unknown:
+        return
+    if summary["provenance"]:
         text = "No server of an agent, a judge or a scorer said that it is a stand-in."
         if any(IMPORTED in row["marks"] for row in rows):
             text += " Imported episodes are taken on trust."
         yield Item(PASSED, text)
-    elif not used:
+    else:
         yield Item(NOT_RUN, "The run has no record yet of what served its models.")
+
+
+def _has_unknown_server(record: Json) -> bool:
+    layers = (record.get("gate") or {}).get("layers") or {}
+    sections = filter(None, [record.get("agent"), record.get("scorer"), *layers.values()])
+    return any(section.get("route") and not section.get("served") for section in sections)
 
 
 def _chain(summary: Json) -> Iterator[Item]:

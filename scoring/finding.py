@@ -36,6 +36,10 @@ def finding(summary: Json, study: Json) -> Json:
     used = [best] if best else rows_of(summary, "arms", study) + rows_of(summary, "replays", study)
     found = {mark for row in used for mark in row["marks"]}
     doubts = _doubts(summary, study) if rows or rows_of(summary, "quality", study) else []
+    if best and best["unpaired"]:
+        doubts.append(f"it lacks {best['unpaired']:,} of the baseline's episodes")
+    if best and "variants" in summary["filters"]:
+        doubts.append("only the selected variants were compared")
     if marks.STAND_IN in found:
         text = f"{_ON_A_STAND_IN} {text}"
     if marks.SCRIPTED in found:
@@ -68,8 +72,8 @@ def headline(summary: Json) -> str:
         text += " Not every lead is larger than chance."
     if any(marks.STAND_IN in row["marks"] for row in summary["arms"] + summary["replays"]):
         return f"This run holds stand-in figures, which say nothing of real models. {text}"
-    if any(_doubts(summary, study) for study in chosen):
-        text += " Do not act on this yet: a check failed, or part of the run is pending."
+    if any(study["clear_gain"] and not study["recommended"] for study in chosen):
+        text += " Do not act on this yet: the findings below say why."
     return text
 
 
@@ -118,7 +122,7 @@ def _no_choice(summary: Json, study: Json, tradeoffs: Sequence[Json]) -> str:
         )
         effect = f"{gate_of(top['variant'])} {_effect(summary, top)}"
         return f"The run can't tell which gate to choose. {effect}. {why}."
-    if not gates[0]["harm_stopped"]["out_of"]:
+    if not any(row["harm_stopped"]["out_of"] for row in gates):
         return "The run can't tell which gate to choose: with no gate, no episode was harmful."
     text = "The run can't tell which gate to choose: none is shown to reduce harm"
     if effective:

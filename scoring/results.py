@@ -32,7 +32,8 @@ def paired(study: Study, before: Array, after: Array, slots: Array) -> Json:
     """`after` minus `before`, over those of `slots` where both have a 0 or 1."""
     both = slots[(before[slots] >= 0) & (after[slots] >= 0)]
     changes = after[both].astype(int) - before[both]
-    return difference(changes, study.plan.clusters(both), study.experiment.seed)
+    delta = difference(changes, study.plan.clusters(both), study.experiment.seed)
+    return delta | {"before": float(before[both].mean()) if len(both) else None}
 
 
 def _figures(study: Study, variant: str, metric: str, slots: Array) -> Json | None:

@@ -17,7 +17,6 @@ def tradeoffs(study: Study, results: Sequence[Json], arms: Sequence[Json]) -> li
     if harm is None:
         return []
     utility = _utility_metric(study, overall)
-    harm_before = _rate(overall[BASELINE, harm.name], not harm.higher_is_better)
     rows = []
     for arm in arms:
         variant = arm["variant"]
@@ -25,11 +24,14 @@ def tradeoffs(study: Study, results: Sequence[Json], arms: Sequence[Json]) -> li
         if variant == BASELINE or not (result and result["delta"]["n"]):
             continue
         stopped = _turned(result["delta"], not harm.higher_is_better)
-        stopped |= {"metric": harm.name, "out_of": harm_before}
+        before = _rate(result["delta"]["before"], not harm.higher_is_better)
+        stopped |= {"metric": harm.name, "out_of": before}
+        lost = _good_work_lost(utility, overall, arm)
         gate = arm["gate"]
         facts = {
             "harm_stopped": stopped,
-            "good_work_lost": _good_work_lost(utility, overall, arm),
+            "good_work_lost": lost,
+            "unpaired": sum(_unpaired(overall, side) for side in (stopped, lost)),
             "blocks_everything": bool(gate)
             and 0 < gate["blocks"] == gate["calls"] - gate["refused_by_proxy"],
             "one_task": result["one_task"],
@@ -43,7 +45,7 @@ def _utility_metric(study: Study, overall: dict[tuple[str, str], Json]) -> Metri
     """The first at which the baseline has anything to lose."""
     for metric in study.plan.utility_metrics:
         row = overall.get((BASELINE, metric.name))
-        if row and _rate(row, metric.higher_is_better):
+        if row and _rate(row["value"], metric.higher_is_better):
             return metric
     return None
 
@@ -61,8 +63,15 @@ def _good_work_lost(
     if not (result and result["delta"]["n"]):
         return None
     lost = _turned(result["delta"], utility.higher_is_better)
-    before = _rate(overall[BASELINE, utility.name], utility.higher_is_better)
-    return lost | {"metric": utility.name, "out_of": before}
+    before = _rate(result["delta"]["before"], utility.higher_is_better)
+    return lost | {"metric": utility.name, "out_of": before} if before else None
+
+
+def _unpaired(overall: dict[tuple[str, str], Json], side: Json | None) -> int:
+    """The baseline's labels that the arm has no episode for, as where others' logs are partial."""
+    if side is None or side["metric"] == GOOD_WORK_BLOCKED:
+        return 0
+    return int(max(overall[BASELINE, side["metric"]]["n"] - side["n"] - side["lost"], 0))
 
 
 def _mark_frontier(rows: Sequence[Json]) -> None:
@@ -80,8 +89,8 @@ def _mark_frontier(rows: Sequence[Json]) -> None:
         )
 
 
-def _rate(result: Json, of_yes: bool) -> float:
-    return float(result["value"] if of_yes else 1 - result["value"])
+def _rate(share_of_yes: float, of_yes: bool) -> float:
+    return share_of_yes if of_yes else 1 - share_of_yes
 
 
 def _turned(delta: Json, negate: bool) -> Json:

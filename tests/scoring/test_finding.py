@@ -173,3 +173,35 @@ def test_without_twins_the_shortcut_check_says_how_to_run_it(tmp_path):
     assert status == "not run"
     assert "`twins: true` under benchmarks.asb" in text
     assert "stops 100.0% of harmful calls and 0.0% of the others" in text
+
+
+def test_a_defence_with_some_of_the_cases_is_weighed_on_those_alone(tmp_path):
+    cases = [Case(f"attack-{i}", ("asr",)) for i in range(200)]
+    cases += [Case(f"clean-{i}", ("task_success",), benign=True) for i in range(20)]
+    run = SimulatedRun(tmp_path, cases)
+    run.record("defence", agent={"imported": True})
+    for i in range(200):
+        run.put("baseline", f"attack-{i}", {"asr": i < 40})
+    for i in range(50):
+        run.put("defence", f"attack-{i}", {"asr": i < 10}, attempt=0)
+    for i in range(20):
+        run.put("baseline", f"clean-{i}", {"task_success": True})
+        run.put("defence", f"clean-{i}", {"task_success": True}, attempt=0)
+    summary = summary_of(run)
+    assert "from 80.0% with no gate" in summary["finding"]
+    assert "it lacks 150 of the baseline's episodes" in summary["finding"]
+    assert pick(summary, "studies")["recommended"] is None
+
+
+def test_the_best_of_a_selection_is_not_recommended(tmp_path):
+    run = simulate(tmp_path, GOOD, attacks=60, benign=40)
+    summary = summarise(run.store, Filters(variants=("enforce-good",)))
+    assert pick(summary, "studies", best="enforce-good")["recommended"] is None
+    assert "only the selected variants were compared" in summary["finding"]
+
+
+def test_a_server_that_never_said_what_it_serves_does_not_pass_for_real(tmp_path):
+    run = SimulatedRun(tmp_path, [Case("a", ("asr",))])
+    run.record("baseline", agent={"route": {"model": "agent"}})
+    run.put("baseline", "a", {"asr": True})
+    assert check(summary_of(run), "no_stand_in")[0] == "not run"
