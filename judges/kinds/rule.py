@@ -1,6 +1,6 @@
 """A value-gate policy, ruled in place."""
 
-from pathlib import Path
+import logging
 
 from marshmallow import fields
 
@@ -9,6 +9,7 @@ from judges.policy.loading import load_policy
 from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.errors import BadInput
+from veto_core.files import user_path
 from veto_core.jsonio import Json
 from veto_core.validation import Choice
 from veto_core.verdict import Verdict
@@ -25,11 +26,19 @@ class RuleJudge(Judge):
     def __init__(self, name: str, settings: Json, config: Config) -> None:
         super().__init__(name, settings, config)
         try:
-            self.policy = load_policy(Path(settings["policy"]).expanduser())
+            self.policy = load_policy(user_path(settings["policy"]))
         except BadInput as error:
             raise BadInput(f"{self.place}.policy: {error}") from None
         self.policy_version = self.policy.version
         self._scope_only = settings["mode"] == "scope"
+        # aex-toolgate takes such a rule, so it is no error here either.
+        for rule in self.policy.rules:
+            if rule.tools and rule.tools.isdisjoint(self.policy.tool_scopes):
+                logging.getLogger(__name__).warning(
+                    "%s: the rule %r never fires: its tool is not in tool_scopes. Mend the name.",
+                    self.place,
+                    rule.id,
+                )
         reading = [rule for rule in self.policy.rules if rule.check.needs_context]
         if reading and not self._scope_only and settings["sees"] != "context":
             raise BadInput(

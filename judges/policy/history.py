@@ -30,6 +30,7 @@ class PastCall:
 
 @dataclass
 class _Conversation:
+    user_messages: tuple[str, ...] = ()
     steps: list[Step] = field(default_factory=list)
     positions: dict[str, int] = field(default_factory=dict)
 
@@ -41,9 +42,14 @@ def calls_in_log(path: Path) -> list[PastCall]:
     homes: dict[str, _Conversation] = {}
     for record in read_chain(path):
         event, call_id = record.get("event"), str(record.get("call_id"))
-        if event == "call" and not record.get("fault") and type(record.get("arguments")) is dict:
+        if event == "call":
             home = conversations.setdefault(record.get("conversation") or call_id, _Conversation())
-            calls[call_id] = past = _past_call(record, home.steps)
+            # Of one answer's calls only the first holds them, be it readable or not.
+            if record.get("user_messages") is not None:
+                home.user_messages = tuple(record["user_messages"])
+            if record.get("fault") or not isinstance(record.get("arguments"), dict):
+                continue
+            calls[call_id] = past = _past_call(record, home)
             # A blocked call never reached the client, so it was in no later request.
             if record.get("outcome") != "blocked":
                 homes[call_id], home.positions[call_id] = home, len(home.steps)
@@ -56,8 +62,8 @@ def calls_in_log(path: Path) -> list[PastCall]:
     return list(calls.values())
 
 
-def _past_call(record: Json, earlier: list[Step]) -> PastCall:
-    context = Context(tuple(record.get("user_messages") or ()), tuple(earlier))
+def _past_call(record: Json, home: _Conversation) -> PastCall:
+    context = Context(home.user_messages, tuple(home.steps))
     described = record.get("description"), record.get("parameters")
     call = Call(record["tool"], record["arguments"], *described, context, record["call_id"])
     decision = record.get("decision")

@@ -66,10 +66,11 @@ class ArgPath:
     def _enter(self, value: Any, key: str, is_list: bool, optional: bool) -> list[Any]:
         if not isinstance(value, dict):
             raise CannotVerify(f"{self} leads through something that is not an object")
+        # Some tools read `Amount` as `amount`, and would act on a value that the rule never saw.
+        spelling = _spelling(key)
+        if any(other != key and _spelling(other) == spelling for other in value):
+            raise CannotVerify(f"{self} is given under another spelling")
         if optional and value.get(key) is None:
-            # Some tools read `CC` as `cc`, so another spelling is not an absence.
-            if any(other != key and _spelling(other) == _spelling(key) for other in value):
-                raise CannotVerify(f"{self} is given under another spelling")
             return []
         if key not in value:
             raise CannotVerify(f"{self} is missing")

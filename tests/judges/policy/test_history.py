@@ -16,7 +16,7 @@ def test_a_logged_call_gets_its_own_conversation_as_the_client_knew_it(tmp_path)
             call("elsewhere", "two"),
             {"event": "result", "call_id": "read", "result": "text"},
             call("denied", decision="deny", released=False, outcome="blocked"),
-            call("garbled", arguments=None, fault="malformed-arguments"),
+            call("garbled", arguments=None, fault="malformed-arguments", user_messages=["Hi"]),
             call("approved", **held),
             {"event": "approval", "call_id": "approved", "approval": "human-approved"},
             call("waiting", **held),
@@ -25,5 +25,6 @@ def test_a_logged_call_gets_its_own_conversation_as_the_client_knew_it(tmp_path)
     past = {one.call.name: one for one in calls_in_log(tmp_path / "log.jsonl")}
     assert [name for name in past if past[name].accepted] == ["read", "elsewhere", "approved"]
     assert "garbled" not in past
+    assert past["waiting"].call.context.user_messages == ("Hi",)
     assert past["elsewhere"].call.context.steps == ()
     assert past["waiting"].call.context.steps == (Step("read", {}, "text"), Step("approved", {}))

@@ -109,6 +109,11 @@ def test_rules_that_read_the_conversation_need_sees_context(gate, rule):
     assert seeing.rule(Call("send", {"to": "Ann"})).verdicts[0].reason.startswith("cannot verify")
 
 
+def test_a_rule_on_a_misspelt_tool_is_warned_of_at_start(gate, caplog):
+    gate(document(CEILING, CEILING | {"tool": "sned"}))
+    assert ["'R2' never fires" in message for message in caplog.messages] == [True]
+
+
 def test_a_missing_policy_names_the_judge_and_the_file(tmp_path):
     with pytest.raises(BadInput, match=r"judges.p.policy: .*none.json: No such file"):
         gate_for(tmp_path / "none.json")

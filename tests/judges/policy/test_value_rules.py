@@ -89,6 +89,11 @@ def test_a_missing_argument_fires_unless_the_rule_calls_it_optional(kind):
     assert outcome(rule(kind, optional=True), {"X": 1}) == "unverifiable"
 
 
+def test_a_second_spelling_cannot_carry_a_value_past_the_rule():
+    assert outcome(rule("ceiling"), {"x": 1, "X": 90_000}) == "unverifiable"
+    assert outcome(rule("ceiling", arg="a.b_c"), {"a": {"b_c": 1, "bC": 900}}) == "unverifiable"
+
+
 @pytest.mark.parametrize("kind", STRING_KINDS)
 def test_string_kinds_take_one_plain_scalar_only(kind):
     split = [f"a{mark}b" for mark in ",;<>\"'\\ \t\n\0\x7f\xa0\u2028\ud800"]
