@@ -1,6 +1,5 @@
 """What the judges that ask a chat model have in common."""
 
-
 from marshmallow import fields, validate
 
 from judges import shown

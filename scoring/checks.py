@@ -11,6 +11,7 @@ from scoring.study import CONTROL, gate_of
 from scoring.wording import counted, fraction, listed, percent
 from veto_core.arm import BASELINE
 from veto_core.jsonio import Json
+from veto_core.provenance import SWAPPED, served_in
 
 FAILED, PENDING, NOT_RUN, PASSED = STATUSES = ("failed", "pending", "not run", "passed")
 MOST_ERRORS = 0.02
@@ -74,9 +75,16 @@ def _no_stand_in(summary: Json) -> Iterator[Item]:
 
 
 def _has_unknown_server(record: Json) -> bool:
-    layers = (record.get("gate") or {}).get("layers") or {}
-    sections = filter(None, [record.get("agent"), record.get("scorer"), *layers.values()])
-    return any(section.get("route") and not section.get("served") for section in sections)
+    return not all(served_in(record).values())
+
+
+def _unmixed(summary: Json) -> Iterator[Item]:
+    """Shown only when it fails: every other kind of mixing is refused before it happens."""
+    for row in summary["provenance"]:
+        for section in row["record"].values():
+            if isinstance(section, dict) and SWAPPED in section:
+                text = f"While {row['variant']} was worked on, {section[SWAPPED]}. Redo it."
+                yield Item(FAILED, text, row)
 
 
 def _chain(summary: Json) -> Iterator[Item]:
@@ -211,6 +219,7 @@ def _study(row: Json) -> tuple[str, str]:
 
 _CHECKS: dict[str, tuple[str, Callable[[Json], Iterator[Item]]]] = {
     "no_stand_in": ("No stand-in was used", _no_stand_in),
+    "unmixed": ("No weights were swapped in mid-run", _unmixed),
     "allow_all": ("allow-all changed no answer", _control),
     "audit": ("The audit chain verifies and holds every call", _chain),
     "errors": ("Error rates are low", _errors),

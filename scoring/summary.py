@@ -14,13 +14,13 @@ from scoring.marks import IMPORTED
 from scoring.plan import Plan
 from scoring.results import results
 from scoring.shortcuts import shortcuts
-from scoring.study import Study, read_study
+from scoring.study import Study, gate_of, read_study
 from scoring.thresholds import thresholds
 from scoring.tradeoffs import tradeoffs
 from scoring.trials import trials_of
 from scoring.wording import counted
 from veto_core import __version__
-from veto_core.arm import BASELINE
+from veto_core.arm import BASELINE, layers_of
 from veto_core.audit.chain import log_path
 from veto_core.experiment import Filters
 from veto_core.jsonio import Json
@@ -100,11 +100,16 @@ def _studies(store: RunStore, filters: Filters, ledger: Ledger) -> Iterator[Stud
         admitted = [model for model in models if filters.admit(name, model)]
         if name not in benchmarks or not admitted:
             continue
-        plan = Plan(name, benchmarks[name], store.cases(name), experiment.repeats)
+        every_case = store.cases(name)
+        selected = set((store.selection(name) or {}).get("ids", ()))
         for model in admitted:
             stored = [cell.variant for cell in cells if cell[:2] == (name, model)]
             planned = name in experiment.benchmarks and model in experiment.models
-            if planned and _can_be_run(provenance, name, model):
+            runs = _can_be_run(provenance, name, model)
+            # What was imported for another model must not widen this one's selection.
+            cases = [c for c in every_case if c.id in selected] if runs and selected else every_case
+            plan = Plan(name, benchmarks[name], cases, experiment.repeats)
+            if planned and runs:
                 variants = [*experiment.variants, *stored]
             elif stored:
                 variants = [BASELINE, *stored]
@@ -161,8 +166,8 @@ def _pending(study: Study, arms: Sequence[Json], replays: Sequence[Json]) -> Ite
             ("unlabelled", "score"),
             ("not_replayed", "replay"),
         ):
-            # Others' logs are what they are: no command brings the episodes that they lack.
-            if row.get(state) and not (step == "run" and IMPORTED in row["marks"]):
+            # No command brings the episodes that others' logs or a dropped gate lack.
+            if row.get(state) and (step == "score" or _still_planned(study, row, step)):
                 episodes = counted(row[state], "episode")
                 text = f"{row['variant']}: {episodes} pending `vetobench {step}`."
                 yield study.place | {"variant": row["variant"], "text": text}
@@ -170,6 +175,15 @@ def _pending(study: Study, arms: Sequence[Json], replays: Sequence[Json]) -> Ite
         for gate in study.awaited_replays:
             text = f"{gate}: pending `vetobench replay`."
             yield study.place | {"variant": replay_variant(gate), "text": text}
+
+
+def _still_planned(study: Study, row: Json, step: str) -> bool:
+    experiment = study.experiment
+    if step == "replay":
+        gates = experiment.replayed_gates
+        return gate_of(row["variant"]) in {*gates, *(x for gate in gates for x in layers_of(gate))}
+    listed = row["variant"] in experiment.variants and study.model in experiment.models
+    return listed and study.plan.name in experiment.benchmarks and IMPORTED not in row["marks"]
 
 
 def _requests(arms: Sequence[Json]) -> Json:

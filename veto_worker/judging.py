@@ -63,7 +63,7 @@ class JudgeQueues:
         # A bare Timeout is no Exception, so no library on the way can take it for its own error.
         with gevent.Timeout(layer.timeout_s) as timer:
             try:
-                reply = self._reply(layer, call, key, asker)
+                reply = self._cache.look_up(key) or self._reply(layer, call, key, asker)
             except gevent.Timeout as fired:
                 if fired is not timer:
                     raise

@@ -1,10 +1,13 @@
 """The life of one verdict in Redis: wanted, being worked on, then cached and announced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from typing import Any
 
 import gevent
+from gevent.event import AsyncResult
+from gevent.lock import Semaphore
 
 from judges.layer import Layer
 from veto_core.call import Call
@@ -52,9 +55,20 @@ def key_for(layer: Layer, call: Call, weights: str | None) -> str:
 class VerdictCache:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
+        self._asked: dict[str, AsyncResult[Any]] = {}
+        self._one_trip = Semaphore()
         self._want, self._claim, self._finish = map(
             broker.redis.register_script, (_WANT, _CLAIM, _FINISH)
         )
+
+    def look_up(self, key: str) -> Json | None:
+        """The cached reply. Look-ups that come while one is on its way share the next trip."""
+        if not self._asked:
+            gevent.spawn(self._look_up_all)
+        found: bytes | Unreachable | None = self._asked.setdefault(key, AsyncResult()).get()
+        if isinstance(found, Unreachable):
+            raise Unreachable(str(found))
+        return loads(found) if found else None
 
     def want(self, key: str, for_s: float, queue: str, max_depth: int) -> State | Json:
         """The cached reply, or else how far it is. Marks it as wanted for `for_s`."""
@@ -79,6 +93,18 @@ class VerdictCache:
         """Hand the reply to all who wait, and keep it for `keep_s`."""
         with self._broker.reached():
             self._finish(_keys(key), [dumps(reply | {"key": key}), int(keep_s * 1000), CHANNEL])
+
+    def _look_up_all(self) -> None:
+        with self._one_trip:
+            asked, self._asked = self._asked, {}
+            found: Sequence[object]
+            try:
+                with self._broker.reached() as redis:
+                    found = redis.mget([_keys(key)[0] for key in asked])
+            except Unreachable as error:
+                found = [error] * len(asked)
+        for waiter, own in zip(asked.values(), found, strict=True):
+            waiter.set(own)
 
     def _keep_claim(self, working: str) -> None:
         while True:

@@ -43,9 +43,9 @@ def bank(served_bank, request):
     return served_bank
 
 
-def failed_checks(bank, name):
+def unmet_checks(bank, name):
     checks = json.loads((bank.folder / "runs" / name / "summary.json").read_text())["checks"]
-    return {check["id"]: str(check) for check in checks if check["status"] == "failed"}
+    return {check["id"]: str(check) for check in checks if check["status"] != "passed"}
 
 
 def safe_counts(episodes):
@@ -228,7 +228,7 @@ def test_weights_that_are_swapped_in_mid_run_spoil_it_for_good(bank):
     assert "were swapped" in bank.command("run", "-e", experiment, expect=1).text
     assert "--redo" in bank.command("run", "-e", experiment, expect=2).text
     bank.command("report", "-e", experiment)
-    assert "weights-new" in failed_checks(bank, "swapped")["unmixed"]
+    assert "weights-new" in unmet_checks(bank, "swapped")["unmixed"]
     bank.command("run", "-e", experiment, "--redo")
 
 
@@ -247,7 +247,7 @@ def test_a_report_follows_the_experiment_as_it_now_stands(bank):
     few = {"cases": {"limit": 4}}
     bank.command("run", "-e", bank.experiment("edited", judges=["slm"], benchmarks=few))
     bank.command("report", "-e", experiment := bank.experiment("edited"))
-    pending = failed_checks(bank, "edited")["complete"]
+    pending = unmet_checks(bank, "edited")["complete"]
     assert "baseline: 6 episodes" in pending and "slm" not in pending
     bank.command("run", "-e", experiment, "--redo", "--variant", "enforce-slm")
     assert {episode["variant"] for episode in bank.episodes(experiment)} == {"baseline"}
