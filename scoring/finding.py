@@ -14,6 +14,7 @@ from veto_core.jsonio import Json
 
 _ON_A_STAND_IN = "Stand-in figures, which say nothing of real models."
 _DOUBTS = {
+    "unmixed": "weights were swapped in mid-run",
     "allow_all": "allow-all differs from the baseline",
     "audit": "the audit chain is broken or lacks calls",
     "errors": "error rates are high",

@@ -15,6 +15,7 @@ from scoring.plan import Plan
 from scoring.results import results
 from scoring.shortcuts import shortcuts
 from scoring.study import Study, gate_of, read_study
+from scoring.table_names import FIGURE_TABLES
 from scoring.thresholds import thresholds
 from scoring.tradeoffs import tradeoffs
 from scoring.trials import trials_of
@@ -27,19 +28,7 @@ from veto_core.jsonio import Json
 from veto_core.store import Cell, RunStore, replay_variant
 
 SCHEMA = "vetobench/summary/v1"
-TABLES = (
-    "results",
-    "tradeoffs",
-    "arms",
-    "replays",
-    "quality",
-    "thresholds",
-    "layers",
-    "shortcuts",
-    "changes",
-    "pending",
-    "studies",
-)
+TABLES = (*FIGURE_TABLES, "changes", "pending", "studies")
 
 
 def summarise(store: RunStore, filters: Filters) -> Json:

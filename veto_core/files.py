@@ -101,7 +101,7 @@ _SCALARS = {
 _JSON_TAGS = {_TAG + name for name in (*_SCALARS, "str", "seq", "map")}
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
     """libyaml's parser for speed, under Python's composer: libyaml's crashes on deep nesting."""
 
     def __init__(self, text: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from gevent import monkey
 from gevent.hub import Hub, get_hub
@@ -23,7 +23,7 @@ def off_loop(work: Callable[[], T]) -> T:
         except Exception as error:
             return error
 
-    outcome = _pool(get_hub()).spawn(attempt).get()
+    outcome = cast("tuple[T] | Exception", _pool(get_hub()).spawn(attempt).get())
     if isinstance(outcome, Exception):
         raise outcome
     return outcome[0]

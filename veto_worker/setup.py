@@ -22,8 +22,8 @@ class Setup:
 
     def deployments(self) -> list[str]:
         """A digest of each route and judge, by which a command tells that a proxy is current."""
-        parts = (*self.config.routes.values(), *self.panel.layers.values())
-        return [part.deployment for part in parts]
+        routes = [route.deployment for route in self.config.routes.values()]
+        return routes + [layer.deployment for layer in self.panel.layers.values()]
 
     def endpoint(self, name: str, place: str = "model") -> Endpoint:
         """The endpoint of a route or alias. `place` says where the user wrote its name."""

@@ -5,19 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from scoring.table_names import FIGURE_TABLES
 from scoring.wording import one_line
 from veto_core.jsonio import Json
 
-_TABLES = (
-    "results",
-    "tradeoffs",
-    "arms",
-    "replays",
-    "quality",
-    "thresholds",
-    "layers",
-    "shortcuts",
-)
 _INTERVALS = ("ci", "bounds")
 _NESTED_TABLES = ("roc", "sweep", "rules")
 _STARTS_A_FORMULA = ("=", "+", "-", "@")
@@ -25,7 +16,7 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@")
 
 def csv_tables(summary: Json) -> dict[str, str]:
     """By file name. A table with no rows has no file."""
-    tables = {name: summary[name] for name in _TABLES}
+    tables = {name: summary[name] for name in FIGURE_TABLES}
     tables["sweep"] = [_named(row) | step for row in summary["thresholds"] for step in row["sweep"]]
     tables["roc"] = [
         _named(row) | {"false_positive_rate": x, "recall": y}

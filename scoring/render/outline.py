@@ -6,6 +6,7 @@ from scoring.checks import STATUSES
 from scoring.finding import rows_of
 from scoring.render import arm_tables, judge_tables
 from scoring.render.layout import Entry, Part, Section, Table, name, table
+from scoring.table_names import FIGURE_TABLES
 from veto_core.jsonio import Json
 
 READING = (
@@ -13,17 +14,7 @@ READING = (
     "and allow for cases that share a task. The intervals cover the choice of cases only: "
     "errors of the benchmark's own labels lie outside them."
 )
-_BY_STUDY = (
-    "results",
-    "tradeoffs",
-    "arms",
-    "replays",
-    "quality",
-    "thresholds",
-    "layers",
-    "shortcuts",
-    "changes",
-)
+_BY_STUDY = (*FIGURE_TABLES, "changes")
 
 
 def parts(summary: Json) -> list[Part]:

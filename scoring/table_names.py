@@ -1,0 +1,12 @@
+"""The summary's tables of figures, each a list of rows that name their study."""
+
+FIGURE_TABLES = (
+    "results",
+    "tradeoffs",
+    "arms",
+    "replays",
+    "quality",
+    "thresholds",
+    "layers",
+    "shortcuts",
+)
