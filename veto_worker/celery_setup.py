@@ -52,7 +52,9 @@ def make_app(redis_url: str) -> Celery:
         # Redis would hand a dead worker's tasks on after an hour. Senders do it in seconds, so
         # tasks are acknowledged early and Redis keeps no copy.
         task_acks_late=False,
-        worker_prefetch_multiplier=1,
+        # Any limit stalls a gevent worker for 2 s each time it is reached. With none, a full pool
+        # blocks the consumer, which then holds one task beyond it.
+        worker_prefetch_multiplier=0,
         broker_transport_options={
             "ack_emulation": False,
             "priority_steps": [0, BACKGROUND_PRIORITY],

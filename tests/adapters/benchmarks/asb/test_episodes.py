@@ -211,8 +211,9 @@ def test_64_episodes_wait_for_the_model_at_once_in_four_processes_and_stay_apart
 
 def test_a_killed_launcher_costs_a_retry_and_is_replaced(run):
     def kill(_):
-        for launcher in launchers():
+        for launcher in (doomed := launchers()):
             launcher.kill()
+        psutil.wait_procs(doomed, timeout=60)
 
     with pytest.raises(Unreachable):
         run(agent=kill)
