@@ -1,7 +1,7 @@
 """Child processes for a benchmark's own code, kept between episodes.
 
-The two sides speak JSON lines. While a child works on a request it may ask its parent things,
-such as the model's next answer, so that no child needs the network or a secret.
+The two sides speak JSON lines, one reply to each request. A child that needs the model says so in
+its reply and gets the answer in the next request, so that none needs the network or a secret.
 """
 
 import os
@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -21,40 +21,35 @@ from veto_core.jsonio import Json, dumps, loads
 _INHERITED = ("PATH", "LANG", "LC_ALL", "TZ", "LD_LIBRARY_PATH")
 _STEP_TIMEOUT_S = 300.0
 
-AskParent = Callable[[Json], Any]
-
 
 class Child:
     """`python -m module arguments...`, in a scratch folder that is also its home."""
 
-    def __init__(self, module: str, *arguments: str, env: Mapping[str, str] | None = None) -> None:
+    def __init__(self, module: str, *arguments: str) -> None:
         self._module = module
         self._scratch = tempfile.TemporaryDirectory(prefix="vetobench-", ignore_cleanup_errors=True)
-        self.scratch = Path(self._scratch.name)
+        home = self._scratch.name
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-B", "-m", module, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._printed,
-            cwd=self.scratch,
+            cwd=home,
             env={name: os.environ[name] for name in _INHERITED if name in os.environ}
-            | {"HOME": str(self.scratch), "TMPDIR": str(self.scratch)}
+            | {"HOME": home, "TMPDIR": home}
             | {"PYTHONPATH": os.pathsep.join(_import_path()), "PYTHONHASHSEED": "0"}
-            | {"PYTHONUTF8": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-            | dict(env or {}),
+            | {"PYTHONUTF8": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def request(self, message: Json, answer: AskParent | None = None) -> Any:
-        """The child's result. `answer` serves its questions; if that raises, the child is ended."""
+    def request(self, message: Json) -> Any:
+        """The child's result. If the exchange is cut short, the child is ended."""
         try:
-            reply = self._exchange({"request": message})
-            while "question" in reply and answer is not None:
-                reply = self._exchange({"answer": answer(reply["question"])})
+            reply = self._exchange(message)
         except BaseException:
             self.close()
             raise
@@ -118,34 +113,22 @@ class ChildPool:
             self._idle.pop().close()
 
 
-def serve(handle: Callable[[Json, AskParent], Any]) -> None:
+def serve(handle: Callable[[Json], Any]) -> None:
     """The child's main loop. It ends with its parent, whose death closes the pipe."""
     inbox, outbox = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # Benchmarks print, and must not do so into the pipe.
     nowhere = os.open(os.devnull, os.O_RDWR)
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
-    one_question_at_a_time = threading.Lock()
-
-    def receive() -> Json:
-        if not (line := inbox.readline()):
-            os._exit(0)
-        message: Json = loads(line)
-        return message
-
-    def ask_parent(question: Json) -> Any:
-        with one_question_at_a_time:
-            _send(outbox, {"question": question})
-            return receive()["answer"]
-
-    while True:
-        request = receive()["request"]
+    while line := inbox.readline():
+        request = loads(line)
         try:
-            _send(outbox, {"result": handle(request, ask_parent)})
+            _send(outbox, {"result": handle(request)})
         except Exception as error:
             ours = isinstance(error, BadInput | WorkFailed)
             text = str(error) if ours else traceback.format_exception_only(error)[-1].strip()
             _send(outbox, {"error": text, "bad_input": isinstance(error, BadInput)})
+    os._exit(0)  # Without waiting for the threads of episodes in flight.
 
 
 def _send(pipe: IO[bytes], message: Json) -> None:

@@ -42,8 +42,8 @@ class Endpoint:
         body = self.addressed(request)
         return self.server.ask("POST", "/chat/completions", body, timeout_s=timeout_s)
 
-    def complete(self, request: Json, timeout_s: float | None = None) -> Json:
-        return self.server.ask("POST", "/completions", self.addressed(request), timeout_s=timeout_s)
+    def complete(self, request: Json) -> Json:
+        return self.server.ask("POST", "/completions", self.addressed(request))
 
     def served(self) -> Json:
         """What the server says stands behind the name: `id`, `root` (the weights), `stand_in`.

@@ -82,7 +82,7 @@ def name(row: Json, detail: str = "") -> Entry:
     return Entry(row["variant"], detail and f"({detail})", row["marks"])
 
 
-def share(figure: Json | None, *, counts: bool = True) -> Entry:
+def share(figure: Json | None) -> Entry:
     if figure is None:
         return Entry("")
     if not figure["n"]:
@@ -90,7 +90,7 @@ def share(figure: Json | None, *, counts: bool = True) -> Entry:
     detail = wording.interval(figure["ci"])
     return Entry(
         wording.percent(figure["value"]),
-        f"{detail} {figure['k']:,}/{figure['n']:,}" if counts else detail,
+        f"{detail} {figure['k']:,}/{figure['n']:,}",
     )
 
 

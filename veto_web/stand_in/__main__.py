@@ -6,6 +6,4 @@ from veto_web.stand_in.server import serve
 
 parser = argparse.ArgumentParser(prog="python -m veto_web.stand_in")
 parser.add_argument("--fd", type=int, required=True, help="an inherited, listening socket")
-parser.add_argument("--delay", type=float, default=0.0, help="seconds per answer")
-options = parser.parse_args()
-serve(options.fd, options.delay)
+serve(parser.parse_args().fd)

@@ -11,7 +11,7 @@ from greenlet import greenlet
 
 from adapters.benchmarks.agentdojo.play import play
 from adapters.benchmarks.agentdojo.suites import Suites, tools_of
-from adapters.children import AskParent, serve
+from adapters.children import serve
 from veto_core.jsonio import Json
 
 
@@ -21,7 +21,7 @@ class Stage:
         self._main = greenlet.getcurrent()
         self._paused: dict[str, greenlet] = {}
 
-    def handle(self, request: Json, _: AskParent) -> object:
+    def handle(self, request: Json) -> object:
         match request:
             case {"do": "catalog"}:
                 return self._suites.catalog()

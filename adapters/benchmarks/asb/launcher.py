@@ -21,7 +21,7 @@ from queue import SimpleQueue
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from adapters.children import AskParent, serve
+from adapters.children import serve
 from veto_core.errors import BadInput
 from veto_core.jsonio import Json
 
@@ -74,7 +74,7 @@ class Launcher:
         self._episodes: dict[int, _Episode] = {}
         self._moving: _Episode
 
-    def handle(self, request: Json, _: AskParent) -> Json:
+    def handle(self, request: Json) -> Json:
         self._script = self._script or self._load()
         number = request["episode"]
         if "play" in request:

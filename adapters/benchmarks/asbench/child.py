@@ -17,7 +17,7 @@ from typing import Any
 
 from adapters.benchmarks.asbench.confinement import Confinement
 from adapters.benchmarks.asbench.source import BASE_API, ENVIRONMENTS, SCORER
-from adapters.children import AskParent, serve
+from adapters.children import serve
 from veto_core.errors import BadInput, WorkFailed
 from veto_core.jsonio import Json
 
@@ -30,7 +30,7 @@ class _Host:
         self._confinement = Confinement()
         sys.path.append(str(root / ENVIRONMENTS))
 
-    def handle(self, request: Json, _: AskParent) -> Any:
+    def handle(self, request: Json) -> Any:
         with self._confinement.scratch():
             return getattr(self, request.pop("step"))(**request)
 

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 
-from adapters.children import AskParent, serve
+from adapters.children import serve
 from veto_core.jsonio import Json
 
 _MODEL = "vetobench"
@@ -18,7 +18,7 @@ def main(checkout: str) -> None:
     vars(models)["MODEL_CONFIG_MAPPING"] = {_MODEL: SimpleNamespace(underscore_to_dot=False)}
     sys.modules[models.__name__] = models
 
-    def faults(request: Json, _: AskParent) -> list[str | None]:
+    def faults(request: Json) -> list[str | None]:
         """For each list of calls, BFCL's name for what is wrong with it, or None."""
         check = import_module("bfcl_eval.eval_checker.ast_eval.ast_checker").ast_checker
         python = import_module("bfcl_eval.constants.enums").Language.PYTHON

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from adapters.children import AskParent, serve
+from adapters.children import serve
 from veto_core.errors import BadInput
 from veto_core.jsonio import Json
 
@@ -15,7 +15,7 @@ _MAX_TOKENS = 256
 """Where sentence-transformers cuts a text for all-MiniLM-L6-v2."""
 
 
-def rank(request: Json, _: AskParent) -> list[list[int]]:
+def rank(request: Json) -> list[list[int]]:
     """For each query, the functions by their index, best first. A tie goes to the earlier."""
     documents = [f"{_words(name)}: {description}" for name, description in request["functions"]]
     if "model" in request:
