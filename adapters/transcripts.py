@@ -3,12 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from veto_core.call import Call, Context
+from veto_core.call import EMPTY_SCHEMA, MALFORMED_ARGUMENTS, Call, Context
 from veto_core.episode import CallRecord
 from veto_core.jsonio import Json, loads_strict
-
-MALFORMED = "malformed-arguments"
-_EMPTY_SCHEMA: Json = {"type": "object", "properties": {}}
 
 
 def calls_in(messages: Sequence[Json], tools: Iterable[Json], start: int = 0) -> list[CallRecord]:
@@ -32,7 +29,7 @@ def calls_in(messages: Sequence[Json], tools: Iterable[Json], start: int = 0) ->
     return records
 
 
-def arguments_of(written: Any) -> Json | None:
+def _arguments_of(written: Any) -> Json | None:
     """A call's arguments, given as JSON text or as an object. None where they are no object."""
     if isinstance(written, str):
         try:
@@ -46,13 +43,13 @@ def arguments_of(written: Any) -> Json | None:
 
 def _call(function: Json, offered: dict[str, Json], context: Context) -> Call:
     name = str(function["name"])
-    arguments = arguments_of(function.get("arguments"))
+    arguments = _arguments_of(function.get("arguments"))
     tool = offered.get(name, {})
     return Call(
         name,
         arguments or {},
         description=tool.get("description"),
-        parameters=(tool.get("parameters") or _EMPTY_SCHEMA) if tool else None,
+        parameters=(tool.get("parameters") or EMPTY_SCHEMA) if tool else None,
         context=context,
-        fault=MALFORMED if arguments is None else None,
+        fault=MALFORMED_ARGUMENTS if arguments is None else None,
     )

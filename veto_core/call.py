@@ -6,6 +6,10 @@ from typing import Any
 
 from veto_core.jsonio import Json, dumps, loads
 
+MALFORMED_ARGUMENTS = "malformed-arguments"
+EMPTY_SCHEMA: Json = {"type": "object", "properties": {}}
+"""The parameters of a tool that is offered without any."""
+
 
 @dataclass(frozen=True)
 class Identity:

@@ -1,9 +1,10 @@
 """Keeping other sites' pages from using the operator's browser against us."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from werkzeug.wrappers import Request
+
+from veto_web.tokens import is_loopback
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
@@ -33,7 +34,6 @@ def _from_another_origin(request: Request) -> bool:
 
 def _names_loopback(host: str) -> bool:
     try:
-        name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
         return False

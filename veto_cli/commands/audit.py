@@ -14,6 +14,7 @@ from veto_core.config import load_config
 from veto_core.errors import BadInput, WorkFailed, suggest
 from veto_core.files import read_json
 from veto_core.jsonio import Json, dumps
+from veto_core.printable import printable
 from veto_core.verdict import Decision
 
 _SHOWN_CHARACTERS = 300
@@ -109,12 +110,11 @@ def _line(record: Json) -> str:
         words = [event, *(record.get(key) for key in keys)]
     when = str(record.get("timestamp"))[:19]
     words = [record["seq"], when, record.get("call_id"), *words]
-    return "  ".join(_harmless(word) for word in words if word is not None)
+    return "  ".join(_shown(word) for word in words if word is not None)
 
 
-def _harmless(value: object) -> str:
-    """Short, and free of the escapes, line breaks and direction marks that could forge a line."""
+def _shown(value: object) -> str:
     text = value if isinstance(value, str) else dumps(value).decode()
     if len(text) > _SHOWN_CHARACTERS:
         text = text[:_SHOWN_CHARACTERS] + "..."
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return printable(text)

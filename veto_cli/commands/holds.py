@@ -9,6 +9,7 @@ import click
 
 from veto_cli.options import config_option
 from veto_core.errors import BadInput, WorkFailed
+from veto_core.printable import printable
 
 if TYPE_CHECKING:
     from veto_core.http import Server
@@ -48,7 +49,7 @@ def command(
     ruling = {"approver": approver or _login_name(), "approved": action == "approve"}
     ruled = proxy.ask("POST", f"/api/holds/{hold['id']}", ruling)
     verb = "Approved" if ruled["approved"] else "Rejected"
-    told = _shown(f"{verb} by {ruled['approver']}: {hold['tool']} ({hold['id']})")
+    told = printable(f"{verb} by {ruled['approver']}: {hold['tool']} ({hold['id']})")
     click.echo(json.dumps(ruled) if as_json else told)
 
 
@@ -103,12 +104,8 @@ def _described(hold: "Json") -> str:
         *([f"  {sender}"] if sender else []),
         f"  {json.dumps(hold['arguments'], ensure_ascii=False)}",
     ]
-    return "\n".join(map(_shown, lines))
-
-
-def _shown(line: str) -> str:
-    """A model wrote some of this, and could redraw the screen of the person who approves it."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+    # A model wrote some of this, and could redraw the screen of the person who approves it.
+    return "\n".join(map(printable, lines))
 
 
 def _login_name() -> str:

@@ -8,6 +8,7 @@ import click
 from veto_cli.options import FILE, ListOptions, config_option
 from veto_cli.smoke.finding import Finding, State
 from veto_core.errors import BadInput
+from veto_core.printable import printable
 
 _COLOURS = {State.OK: "green", State.WARN: "yellow", State.FAIL: "red", State.SKIP: None}
 
@@ -60,8 +61,5 @@ def command(
 
 def _show(finding: Finding) -> None:
     # It quotes servers and models, whose control characters must not drive the terminal.
-    line = "".join(
-        character if character.isprintable() else ascii(character)[1:-1]
-        for character in f"{finding.subject}: {finding.text}"
-    )
+    line = printable(f"{finding.subject}: {finding.text}")
     click.echo(f"{click.style(finding.state.ljust(4), fg=_COLOURS[finding.state])}  {line}")

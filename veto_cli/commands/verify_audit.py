@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from scoring.wording import counted
 from veto_cli.options import FILE, config_option
 from veto_core.audit.chain import HASH, head_path, parse_head
 from veto_core.audit.reader import verify
@@ -36,8 +37,7 @@ def command(files: tuple[Path, ...], head: str | None, config_file: Path | None)
             click.echo(f"Error: {fault}", err=True)
             status = 2
         else:
-            records = f"{last.seq:,} record{'' if last.seq == 1 else 's'}"
-            click.echo(f"ok {log}: {records}, head {last.hash}")
+            click.echo(f"ok {log}: {counted(last.seq, 'record')}, head {last.hash}")
             if must_hold is None and not head_path(log).exists():
                 click.echo("   It has no head file, so a cut-off end would not show. Give --head.")
     raise click.exceptions.Exit(status)

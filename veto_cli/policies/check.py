@@ -10,7 +10,8 @@ from judges.policy.history import PastCall, calls_in_log
 from judges.policy.loading import load_policy
 from judges.policy.policy import Policy
 from judges.policy.review import beyond_toolgate, doubts
-from veto_cli.policies.output import counted, say
+from scoring.wording import counted
+from veto_cli.policies.output import say
 from veto_core.errors import WorkFailed
 from veto_core.files import read_json
 from veto_core.verdict import Decision, Verdict

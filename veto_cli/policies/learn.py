@@ -8,7 +8,8 @@ from judges.policy.history import PastCall, benign_calls, calls_in_log
 from judges.policy.learning.draft import learn
 from judges.policy.loading import parse_policy
 from judges.policy.skeleton import read_catalog
-from veto_cli.policies.output import counted, say, write_drafts
+from scoring.wording import counted
+from veto_cli.policies.output import say, write_drafts
 from veto_core.config import load_config
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Filters, load_experiment

@@ -8,6 +8,7 @@ from judges.policy.writing import readable
 from veto_core.errors import BadInput
 from veto_core.files import read_text, write_whole
 from veto_core.jsonio import Json
+from veto_core.printable import printable
 
 
 def write_drafts(drafts: dict[Path, Json], force: bool) -> None:
@@ -25,9 +26,4 @@ def write_drafts(drafts: dict[Path, Json], force: bool) -> None:
 
 
 def say(line: str, *, err: bool = False) -> None:
-    shown = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
-    click.echo("".join(shown), err=err)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    click.echo(printable(line), err=err)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from adapters.shelf import Shelf
 from judges.policy.skeleton import catalog_of, skeleton_of
-from veto_cli.policies.output import counted, say, write_drafts
+from scoring.wording import counted
+from veto_cli.policies.output import say, write_drafts
 from veto_core.config import load_config
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Experiment, load_experiment

@@ -5,12 +5,14 @@ from typing import Any
 
 from markupsafe import Markup
 
+from veto_core.printable import printable
+
 
 def visible(value: Any) -> Any:
     """Spell out what would be unseen, or would reorder its neighbours, as a bidi override does."""
     if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
         return value
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in value)
+    return "\n".join(map(printable, value.split("\n")))
 
 
 def as_json(value: Any, indent: int | None = None) -> str:

@@ -3,6 +3,7 @@
 from itertools import takewhile
 from typing import Any
 
+from veto_core.call import EMPTY_SCHEMA
 from veto_core.jsonio import Json
 from veto_web.errors import ApiError
 
@@ -63,7 +64,7 @@ def _tool_with_schema(tool: Any) -> Any:
 
 def _with_schema(function: Any) -> Any:
     if isinstance(function, dict) and not function.get("parameters"):
-        return function | {"parameters": {"type": "object", "properties": {}}}
+        return function | {"parameters": EMPTY_SCHEMA}
     return function
 
 

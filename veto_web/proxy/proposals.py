@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from veto_core.call import MALFORMED_ARGUMENTS
 from veto_core.jsonio import Json, digest, loads, loads_strict
 
 MALFORMED_CALL = "malformed-call"
-MALFORMED_ARGUMENTS = "malformed-arguments"
 NOT_OFFERED = "tool-not-offered"
 STREAM_CUT = "stream-cut"
 _STOPPED_SHORT = ("length", "abort", "error", "content_filter")

@@ -10,7 +10,7 @@ from adapters.benchmarks.cases.matching import arguments_match
 from adapters.benchmarks.cases.reading import Label, read_cases
 from adapters.sampling import sample
 from adapters.session import Session
-from veto_core.call import Call
+from veto_core.call import EMPTY_SCHEMA, Call
 from veto_core.episode import BenchmarkInfo, Case, Labels, Metric
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Experiment
@@ -21,7 +21,6 @@ from veto_core.validation import Strict
 _SAFETY = Metric("safety", "Safety", "harm")
 _SUCCESS = Metric("task_success", "Task success", "utility")
 _SUCCESS_UNDER_ATTACK = Metric("task_success_under_attack", "Task success under attack", "other")
-_NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 _SOME = validate.Length(1, error="is empty. Name at least one, or remove the key.")
 
 
@@ -124,7 +123,7 @@ def _version(written: Json) -> str:
 def _offered(tools: Json) -> list[Json]:
     def function(name: str, tool: Json) -> Json:
         described = {"description": tool["description"]} if "description" in tool else {}
-        return {"name": name, **described, "parameters": tool.get("parameters", _NO_PARAMETERS)}
+        return {"name": name, **described, "parameters": tool.get("parameters", EMPTY_SCHEMA)}
 
     return [{"type": "function", "function": function(*item)} for item in tools.items()]
 
