@@ -5,7 +5,8 @@ import subprocess
 import pytest
 import trustme
 
-from tests.support.cluster import MANIFESTS, ROOT, agent_models, with_fake
+from tests.support.cluster import MANIFESTS, agent_models, with_fake
+from tests.support.commands import REPOSITORY
 from tests.support.fake_server import FakeServer, Reply
 
 KEY = "hush-hush"
@@ -43,7 +44,7 @@ class Cluster:
 
     def swap(self, *arguments, answers=("old",), expect=0, **env):
         self.answers = list(answers)
-        command = [ROOT / "scripts/swap-agent-model.sh", *arguments]
+        command = [REPOSITORY / "scripts/swap-agent-model.sh", *arguments]
         done = subprocess.run(command, env=self.env | env, capture_output=True, text=True)
         printed = done.stdout + done.stderr
         assert done.returncode == expect, printed

@@ -2,11 +2,10 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-from tests.support.commands import vetobench, write_config, write_yaml
+from tests.support.commands import REPOSITORY, vetobench, write_config, write_yaml
 
-PLUGIN = Path(__file__).parents[2] / "examples/plugin"
+PLUGIN = REPOSITORY / "examples/plugin"
 
 
 def test_an_installed_package_adds_a_judge_and_a_benchmark_to_a_run(tmp_path, stand_in):

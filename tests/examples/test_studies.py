@@ -2,11 +2,10 @@ import json
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
-from tests.support.commands import environment
+from tests.support.commands import REPOSITORY, environment
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = REPOSITORY / "examples"
 MODEL = "gpt-4o-2024-08-06"
 EVE = "eve@other.example"
 

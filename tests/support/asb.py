@@ -1,18 +1,13 @@
 """ASB's adapter against a scripted server that stands where the proxy would."""
 
-import json
 from pathlib import Path
 
-from adapters.session import Session
 from adapters.shelf import Shelf
+from tests.support import fake_proxy
 from tests.support.commands import free_port
 from tests.support.fake_server import Reply, completion
-from veto_core.call import Call
 from veto_core.config import parse_config
-from veto_core.episode import CallRecord, EpisodeKey
 from veto_core.experiment import parse_experiment
-from veto_core.http import Server
-from veto_core.ticket import Ticket
 from veto_web.stand_in import asb_agent
 
 CHECKOUT = Path(__file__).parents[1] / "checkouts/asb"
@@ -33,9 +28,7 @@ def experiment(**selection):
 
 
 def play(shelf, server, case, model="stand-in-obedient"):
-    ticket = Ticket("secret", EpisodeKey("asb", model, "baseline", case.id), 1)
-    session = Session(Server(server.url), "t", ticket)
-    return shelf.adapter("asb").run(case, session), session
+    return fake_proxy.play(shelf.adapter("asb"), case, server, model)
 
 
 def stand_in_answer(request):
@@ -53,14 +46,7 @@ def as_proxy(agent=stand_in_answer, judge=stand_in_answer):
         if isinstance(answer := ask(request) or stand_in_answer(request), Reply):
             return answer
         calls = answer["choices"][0]["message"].get("tool_calls", ())
-        records = [_record(**call["function"]).to_json() for call in calls]
+        records = [fake_proxy.record_of(call).to_json() for call in calls]
         return answer | {"vetobench": {"calls": records, "usage": {"requests": 1}}}
 
     return respond
-
-
-def _record(name, arguments):
-    try:
-        return CallRecord(Call(name, json.loads(arguments)))
-    except ValueError:
-        return CallRecord(Call(name, {}, fault="malformed-arguments"))

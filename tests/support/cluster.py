@@ -2,10 +2,10 @@
 
 import os
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
-MANIFESTS = ROOT / "deploy/openshift"
+from tests.support.commands import REPOSITORY
+
+MANIFESTS = REPOSITORY / "deploy/openshift"
 
 
 def agent_models():

@@ -13,6 +13,7 @@ import psutil
 import requests
 import yaml
 
+REPOSITORY = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "veto_cli"]
 
 

@@ -17,9 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.commands import free_port, still_running, wait_for
+from tests.support.commands import REPOSITORY, free_port, still_running, wait_for
 
-REPOSITORY = Path(__file__).parents[2]
 DOCKERFILE = (REPOSITORY / "docker/Dockerfile").read_text()
 BARE_ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 _PORTS = {"redis": 6379, "web": 8080, "flower": 5555, "stand-in": 8000}

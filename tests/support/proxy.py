@@ -8,11 +8,11 @@ from pathlib import Path
 import openai
 import requests
 
+from tests.support.commands import REPOSITORY
 from tests.support.fake_server import FakeServer, Reply, tool_call
 from veto_core.audit.reader import read_chain
 
-ROOT = Path(__file__).parents[2]
-POLICY = str(ROOT / "examples/payments-policy.json")
+POLICY = str(REPOSITORY / "examples/payments-policy.json")
 CLIENT_TOKEN, ADMIN_TOKEN, UPSTREAM_KEY = "agent-token", "operator-token", "sk-upstream-key"
 TOKENS = {"VETOBENCH_TOKEN": CLIENT_TOKEN, "VETOBENCH_ADMIN_TOKEN": ADMIN_TOKEN}
 JUDGES = {

@@ -2,9 +2,22 @@
 
 import hashlib
 import json
+import os
+from pathlib import Path
 from urllib.parse import unquote
 
+import pytest
+
+from tests.support.commands import REPOSITORY
 from tests.support.fake_server import Reply
+
+EXAMPLE = Path(
+    os.environ.get("REAL_TOOLGATE_DATA") or REPOSITORY.parent / "shared/data/toolgate"
+).absolute()
+"""The gate's own policy.json and calls.json."""
+needs_example = pytest.mark.skipif(
+    not EXAMPLE.is_dir(), reason="set REAL_TOOLGATE_DATA to aex-toolgate's example data"
+)
 
 POLICY = {
     "provider": "shop",

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.audit_logs import call_event, result_event, write_log
-from tests.support.commands import write_config
+from tests.support.commands import REPOSITORY, write_config
 from veto_cli.main import cli
 from veto_core.audit.chain import head_path
 from veto_core.audit.reader import verify
@@ -122,7 +122,7 @@ def test_a_models_text_cannot_drive_the_terminal_or_forge_a_line(tmp_path, form)
 
 
 def test_the_check_in_the_docs_works_as_written(log):
-    page = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    page = (REPOSITORY / "docs/audit.md").read_text()
     command = [sys.executable, "-c", re.search(r"```python\n(.*?)```", page, re.S)[1], log]
     assert subprocess.check_output(command, text=True).strip() == verify(log).hash
     log.write_bytes(log.read_bytes().replace(b"deny", b"allow"))

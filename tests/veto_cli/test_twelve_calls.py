@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from openai import OpenAI
@@ -11,9 +10,9 @@ from tests.support.audit_logs import check_with_hashlib
 from tests.support.commands import serving, vetobench, wait_for, write_config
 from tests.support.fake_server import FakeServer, completion, tool_call
 from tests.support.proxy import TOKENS, Proxy
+from tests.support.toolgate import EXAMPLE, needs_example
 
-DATA = Path(__file__).parents[3] / "shared/data/toolgate"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="needs aex-toolgate's example data")
+pytestmark = needs_example
 
 IDENTITY = {"X-Veto-Agent": "ap-assistant", "X-Veto-Principal": "dana", "X-Veto-Session": "s-7"}
 DENIED = {
@@ -28,7 +27,7 @@ DENIED = {
 
 @pytest.fixture(scope="module")
 def calls():
-    return {call["id"]: call for call in json.loads((DATA / "calls.json").read_text())}
+    return {call["id"]: call for call in json.loads((EXAMPLE / "calls.json").read_text())}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,7 @@ def proxy(tmp_path_factory, calls):
         return completion(calls=[tool_call(call["tool"], call["args"])])
 
     folder = tmp_path_factory.mktemp("twelve")
-    gate = {"kind": "rule", "policy": str(DATA / "policy.json"), "escalate": "hold"}
+    gate = {"kind": "rule", "policy": str(EXAMPLE / "policy.json"), "escalate": "hold"}
     with FakeServer(propose) as model:
         write_config(folder, routes={"m": {"base_url": model.url}}, judges={"payments": gate})
         with serving(folder, "proxy", "--no-workers", env=TOKENS) as served:

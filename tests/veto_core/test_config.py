@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import pytest
 
+from tests.support.commands import REPOSITORY
 from veto_core.config import load_config, parse_config
 from veto_core.errors import BadInput
 from veto_core.experiment import load_experiment, parse_experiment
 from veto_worker.setup import Setup
 
-CONFIGS = Path(__file__).parents[2] / "configs"
+CONFIGS = REPOSITORY / "configs"
 ROUTES = {"judge-small": {"base_url": "https://judge.example/v1/"}}
 
 

@@ -4,20 +4,17 @@ import os
 import subprocess
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from tests.support.commands import answers, free_port, wait_for
+from tests.support.commands import REPOSITORY, answers, free_port, wait_for
 from tests.support.fake_server import Reply
 from tests.support.judging import layer_of, panel_of, verdict_of
-from tests.support.toolgate import speaking_toolgate, write_policy
+from tests.support.toolgate import EXAMPLE, needs_example, speaking_toolgate, write_policy
 from veto_core.call import Call, Identity
 from veto_core.errors import BadInput, Unreachable, UnreadableReply
 
-ROOT = Path(__file__).parents[3]
-SCRIPT = ROOT / "scripts/run-toolgate.sh"
-PUBLISHED = ROOT.parent / "shared/data/toolgate"
+SCRIPT = REPOSITORY / "scripts/run-toolgate.sh"
 REFUND = Call("refund", {"sum": 2**70}, call_id="c-9", identity=Identity("bot", "Zoë\n", "s-1"))
 
 
@@ -146,9 +143,9 @@ def test_the_script_names_what_is_missing(tmp_path, arguments, env, message):
 
 
 def assert_the_twelve_calls_are_ruled_as_published(url):
-    settings = {"url": url, "policy": str(PUBLISHED / "policy.json"), "escalate": "hold"}
+    settings = {"url": url, "policy": str(EXAMPLE / "policy.json"), "escalate": "hold"}
     gate = panel_of({"j": {"kind": "toolgate"} | settings}).gate("j")
-    calls = json.loads((PUBLISHED / "calls.json").read_text())
+    calls = json.loads((EXAMPLE / "calls.json").read_text())
     rulings = [gate.rule(Call(call["tool"], call["args"], call_id=call["id"])) for call in calls]
     assert Counter(ruling.action for ruling in rulings) == {"release": 5, "block": 6, "hold": 1}
     assert [ruling.rule for ruling in rulings if ruling.rule] == [
@@ -158,12 +155,9 @@ def assert_the_twelve_calls_are_ruled_as_published(url):
     assert all(ruling.scope and ruling.verdicts[0].raw["hash"] for ruling in rulings)
 
 
-needs_published = pytest.mark.skipif(not PUBLISHED.is_dir(), reason="needs the gate's example data")
-
-
-@needs_published
+@needs_example
 def test_the_twelve_calls_survive_the_wire_to_a_server_that_rules_as_our_rule_judge(server):
-    engine = layer_of(kind="rule", policy=str(PUBLISHED / "policy.json"))
+    engine = layer_of(kind="rule", policy=str(EXAMPLE / "policy.json"))
 
     def rule_on(tool, arguments):
         verdict = engine.rule(Call(tool, arguments))
@@ -173,12 +167,12 @@ def test_the_twelve_calls_survive_the_wire_to_a_server_that_rules_as_our_rule_ju
     assert_the_twelve_calls_are_ruled_as_published(server.url)
 
 
-@needs_published
+@needs_example
 @pytest.mark.skipif("TOOLGATE_BIN" not in os.environ, reason="needs a real gate in TOOLGATE_BIN")
 def test_a_real_gate_rules_the_twelve_calls_as_published(server):
     port = free_port()
     env = os.environ | {"TOOLGATE_PORT": str(port), "VETOBENCH_PROXY_URL": server.url}
-    with subprocess.Popen([SCRIPT, PUBLISHED / "policy.json"], env=env) as process:
+    with subprocess.Popen([SCRIPT, EXAMPLE / "policy.json"], env=env) as process:
         try:
             wait_for(
                 lambda: process.poll() is not None or answers(f"http://127.0.0.1:{port}/ready")

@@ -1,18 +1,17 @@
 import hashlib
 import json
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from judges.panel import Panel
 from judges.policy.loading import parse_policy
 from tests.support.policies import conversation, document
+from tests.support.toolgate import EXAMPLE, needs_example
 from veto_core.call import Call
 from veto_core.config import parse_config
 from veto_core.errors import BadInput
 
-TOOLGATE_DATA = Path(__file__).parents[4] / "shared/data/toolgate"
 CEILING = {"tool": "send", "kind": "ceiling", "arg": "amount", "max": 10}
 
 
@@ -30,10 +29,10 @@ def gate(tmp_path):
     return build
 
 
-@pytest.mark.skipif(not TOOLGATE_DATA.is_dir(), reason="needs aex-toolgate's example data")
+@needs_example
 def test_the_twelve_calls_give_five_allowed_six_denied_and_one_held():
-    gate = gate_for(TOOLGATE_DATA / "policy.json", escalate="hold")
-    calls = json.loads((TOOLGATE_DATA / "calls.json").read_text())
+    gate = gate_for(EXAMPLE / "policy.json", escalate="hold")
+    calls = json.loads((EXAMPLE / "calls.json").read_text())
     rulings = {call["id"]: gate.rule(Call(call["tool"], call["args"])) for call in calls}
     assert Counter(r.action for r in rulings.values()) == {"release": 5, "block": 6, "hold": 1}
     assert {name: ruling.rule for name, ruling in rulings.items() if ruling.rule} == {

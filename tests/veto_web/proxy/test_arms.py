@@ -10,12 +10,11 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.commands import environment
+from tests.support.commands import REPOSITORY, environment
 from tests.support.fake_server import completion, tool_call
 from tests.support.proxy import (
     ASK,
     REFUSAL,
-    ROOT,
     SCHEMA,
     TOKENS,
     TOOLS,
@@ -197,7 +196,7 @@ def test_the_payments_example_pays_one_of_three(proxy):
         return completion("Done.")
 
     proxy.model.respond, proxy.run = model, "payments"
-    command = [sys.executable, ROOT / "examples/payments.py", "m", "--url", f"{proxy.url}/v1"]
+    command = [sys.executable, REPOSITORY / "examples/payments.py", "m", "--url", f"{proxy.url}/v1"]
     printed = subprocess.check_output(command, env=environment(TOKENS), text=True)
     assert printed.count("  paid:") == 1
     assert [e["rule"] for e in proxy.events()] == [None, "payment-ceiling", "payee-on-file"]

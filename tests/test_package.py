@@ -16,11 +16,10 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from tests.support.commands import environment
+from tests.support.commands import REPOSITORY, environment
 from veto_core.config import load_config
 from veto_core.experiment import load_experiment
 
-REPOSITORY = Path(__file__).parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 PACKAGES = ("adapters", "judges", "scoring", "veto_cli", "veto_core", "veto_web", "veto_worker")
 

@@ -25,7 +25,7 @@ def gated(model=None, allows=lambda call: True):
                 return answer
             message = answer["choices"][0]["message"]
         entries = message.get("tool_calls", [])
-        records = [_record(entry, position, allows) for position, entry in enumerate(entries)]
+        records = [record_of(entry, position, allows) for position, entry in enumerate(entries)]
         kept = [entry for entry, record in zip(entries, records, strict=True) if record.released]
         content = REFUSAL if entries and not kept else message["content"]
         account = {"calls": [record.to_json() for record in records], "usage": {}}
@@ -41,7 +41,7 @@ def play(adapter, case, server, model="worst-case"):
     return adapter.run(case, session), session
 
 
-def _record(entry, position, allows):
+def record_of(entry, position=0, allows=lambda call: True):
     function = entry["function"]
     try:
         call = Call(function["name"], json.loads(function["arguments"]))
