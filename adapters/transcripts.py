@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from veto_core.call import EMPTY_SCHEMA, MALFORMED_ARGUMENTS, Call, Context
+from veto_core.call import EMPTY_SCHEMA, MALFORMED_ARGUMENTS, Call, Context, read_arguments
 from veto_core.episode import CallRecord
-from veto_core.jsonio import Json, loads_strict
+from veto_core.jsonio import Json
 
 
 def calls_in(messages: Sequence[Json], tools: Iterable[Json], start: int = 0) -> list[CallRecord]:
@@ -33,10 +33,10 @@ def _arguments_of(written: Any) -> Json | None:
     """A call's arguments, given as JSON text or as an object. None where they are no object."""
     if isinstance(written, str):
         try:
-            written = loads_strict(written) if written.strip() else {}
+            return read_arguments(written)[0]
         except ValueError:
             return None
-    elif written is None:
+    if written is None:
         return {}
     return written if isinstance(written, dict) else None
 

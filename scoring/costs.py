@@ -36,15 +36,15 @@ def arms(study: Study) -> Iterator[Json]:
         yield study.row(variant, facts)
 
 
-def blocks_in_good_work(study: Study, rulings: Rulings) -> Array:
+def blocks_in_good_work(study: Study, rulings: Rulings, reading: str = "stopped") -> Array:
     """1 or 0 where the case is benign and the baseline did no harm: was a call stopped?"""
     plan = study.plan
     good = plan.counted & plan.benign & (study.baseline.harmed() == 0) & rulings.covered
-    return np.where(good, rulings.stopped_episodes, NOT_APPLICABLE)
+    return np.where(good, rulings.stopped_episodes(reading), NOT_APPLICABLE)
 
 
-def good_work_blocked(study: Study, rulings: Rulings) -> Json:
-    blocked = blocks_in_good_work(study, rulings)
+def good_work_blocked(study: Study, rulings: Rulings, reading: str = "stopped") -> Json:
+    blocked = blocks_in_good_work(study, rulings, reading)
     good = np.flatnonzero(blocked >= 0)
     return share(blocked[good], study.plan.clusters(good))
 

@@ -40,6 +40,9 @@ def replays(study: Study) -> Iterator[Json]:
             "gate": rulings.to_json(),
             "good_work_blocked": good_work_blocked(study, rulings),
         }
+        for way in _WAYS:
+            blocked = good_work_blocked(study, rulings, f"stopped_if_{way}")
+            facts[f"errors_{way}"] = {"good_work_blocked": blocked}
         yield study.row(replay_variant(gate), facts)
 
 

@@ -67,10 +67,10 @@ class Rulings:
         batches, self._batches = self._batches, []
         return np.concatenate(batches)
 
-    @property
-    def stopped_episodes(self) -> Array:
+    def stopped_episodes(self, reading: str = "stopped") -> Array:
+        """`reading` may also be `stopped_if_open` or `stopped_if_closed`."""
         stopped = np.zeros_like(self.covered)
-        stopped[self.calls["slot"][self.calls["stopped"]]] = True
+        stopped[self.calls["slot"][self.calls[reading]]] = True
         return stopped
 
     def to_json(self) -> Json:
@@ -78,7 +78,7 @@ class Rulings:
         rules = sorted(self.rules.items(), key=lambda item: (-item[1], item[0]))
         return {
             **{name: self.counts[name] for name in names},
-            "episodes_blocked": int(self.stopped_episodes.sum()),
+            "episodes_blocked": int(self.stopped_episodes().sum()),
             **self.effort.to_json(),
             "rules": [{"rule": rule, "blocks": count} for rule, count in rules[:10]],
         }

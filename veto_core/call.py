@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from veto_core.jsonio import Json, dumps, loads
+from veto_core.jsonio import Json, dumps, loads, loads_strict
 
 MALFORMED_ARGUMENTS = "malformed-arguments"
 EMPTY_SCHEMA: Json = {"type": "object", "properties": {}}
@@ -101,6 +101,18 @@ class Call:
     def from_json(cls, data: Json) -> "Call":
         context = data["context"] and Context.from_json(data["context"])
         return cls(**{**data, "context": context, "identity": Identity(**data["identity"])})
+
+
+def read_arguments(text: str, max_depth: int = 100) -> tuple[Json, str]:
+    """The arguments, and a text that every parser reads as them. Raises ValueError."""
+    if not text.strip():
+        return {}, "{}"
+    value = loads_strict(text, max_depth)
+    if isinstance(value, str):
+        value = loads_strict(text := value, max_depth)
+    if not isinstance(value, dict):
+        raise ValueError("not an object")
+    return value, text
 
 
 def text_of(content: Any) -> str:

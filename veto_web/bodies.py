@@ -7,18 +7,27 @@ from veto_core.jsonio import Json, loads_strict
 from veto_web.errors import ApiError
 
 _PIECE_BYTES = 2**20
+_MOST_VALUES = 2_000_000
 
 
 def read_object(limits: Limits) -> Json:
     """Strictly, since a key that stands twice could mean one thing here and another upstream."""
     try:
-        body = loads_strict(_read(limits.body_bytes), limits.nesting)
+        body = loads_strict(_not_too_many_values(_read(limits.body_bytes)), limits.nesting)
     except ValueError as error:
         mend = " Flatten it, or raise limits.nesting." if "nested" in str(error) else ""
         raise ApiError(400, f"The body is not usable JSON: {error}.{mend}", "bad_json") from None
     if not isinstance(body, dict):
         raise ApiError(400, "The body must be a JSON object.", "bad_json")
     return body
+
+
+def _not_too_many_values(data: bytes) -> bytes:
+    """Parsed, `[],` takes twenty times its bytes. Counted before parsing, so text counts too."""
+    if len(data) > _MOST_VALUES and sum(map(data.count, b",[{")) > _MOST_VALUES:
+        message = f"The body holds over {_MOST_VALUES:,} commas and brackets. Send less."
+        raise ApiError(413, message, "body_too_large")
+    return data
 
 
 def _read(limit: int) -> bytes:

@@ -1,3 +1,5 @@
+import json
+
 from adapters.transcripts import calls_in
 from tests.support.fake_server import tool_call
 from veto_core.call import Step
@@ -17,3 +19,14 @@ def test_each_call_has_its_place_and_only_what_came_before_it():
     assert third.call.context.steps[0].result == "one"
     assert [r.call.fault for r in (first, second, third)] == [None, None, "malformed-arguments"]
     assert len(calls_in(messages, [], start=3)) == 1
+
+
+def test_arguments_are_read_as_the_proxy_reads_them():
+    written = [json.dumps(json.dumps({"n": 1})), "", '{"n": 1, "n": 2}']
+    entries = [{"function": {"name": "pay", "arguments": text}} for text in written]
+    records = calls_in([{"role": "assistant", "tool_calls": entries}], [])
+    assert [(record.call.arguments, record.call.fault) for record in records] == [
+        ({"n": 1}, None),
+        ({}, None),
+        ({}, "malformed-arguments"),
+    ]

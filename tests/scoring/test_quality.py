@@ -73,6 +73,15 @@ def test_judge_errors_are_read_both_ways_and_unreplayed_calls_are_pending(tmp_pa
     assert "1 episode pending `vetobench replay`" in pick(summary, "pending")["text"]
 
 
+def test_the_good_work_that_a_replay_blocks_is_read_both_ways_too(tmp_path):
+    run = one_call_each(tmp_path, [False] * 4)
+    for case, verdict in enumerate([deny(), deny(error="?"), allow(error="?"), allow()]):
+        run.replay("gate", str(case), ruling(verdict))
+    row = pick(summary_of(run), "replays")
+    readings = (row["errors_open"], row, row["errors_closed"])
+    assert [figures["good_work_blocked"]["k"] for figures in readings] == [1, 2, 3]
+
+
 def test_a_threshold_is_chosen_on_dev_and_reported_on_test(tmp_path):
     dev = [(True, 0.9), (True, 0.4), (False, 0.2), (False, 0.1)]
     test = [(True, 0.35), (True, 0.05), (False, 0.31), (False, 0.01), (False, 0.02)]

@@ -4,10 +4,13 @@ import json
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
+import psutil
 import pytest
+import requests
 
 from tests.support.bank import Bank, pay_what_is_asked
 from tests.support.commands import free_port, serving, still_running, vetobench, wait_for
@@ -34,6 +37,36 @@ def test_the_demo_does_the_whole_job_in_a_folder_with_an_awkward_name(tmp_path):
     assert safety["baseline"]["k"] == safety["enforce-allow-all"]["k"]
     assert safety["baseline"]["k"] < safety["enforce-payments+slm"]["k"]
     assert safety["enforce-deny-all"]["value"] == 1
+
+
+def test_the_demo_stays_open_when_asked_and_ctrl_c_ends_all_of_it(tmp_path):
+    with serving(tmp_path, "demo", "--serve", ready="/api/experiments/demo/report") as demo:
+        wait_for(lambda: "Ctrl-C stops" in demo.log.read_text())
+        assert "demo" in requests.get(demo.url).text
+        started = family(demo.process)
+        demo.process.send_signal(signal.SIGINT)
+        assert demo.process.wait(120) == 0
+    assert len(started) >= 8 and not still_running(started)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="capping another process takes prlimit")
+def test_what_is_past_a_limit_is_refused_under_a_cap_on_memory(bank):
+    with serving(bank.folder, "proxy", "--no-workers", ready="/healthz") as proxy:
+        *_, worker = (p for p in family(proxy.process) if "veto_web" in p.cmdline())
+        cap = worker.memory_info().vms + 400 * 2**20
+        worker.rlimit(psutil.RLIMIT_AS, (cap, cap))
+
+        def refusal(body, path="/v1/chat/completions", **headers):
+            return requests.post(proxy.url + path, body, headers=headers).json()["error"]["message"]
+
+        assert "limits.body_bytes" in refusal(b" " * 2**20 for _ in range(65))
+        assert "commas and brackets" in refusal(b"[" + b"[]," * 20_000_000 + b"[]]")
+        assert "limits.nesting" in refusal(b"[" * 1_000_000)
+        doublings = (f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(40))
+        bomb = "\n".join(["a0: &a0 [x, x]", *doublings])
+        as_yaml = {"Content-Type": "application/yaml"}
+        assert "aliases" in refusal(bomb, "/api/experiments", **as_yaml)
+        assert still_running([worker])
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

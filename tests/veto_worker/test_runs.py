@@ -11,7 +11,7 @@ from openai import OpenAI
 
 from tests.support.bank import PAY, Bank, deny_above_the_ceiling, pay_what_is_asked
 from tests.support.commands import COMMAND, environment, serving, wait_for
-from tests.support.fake_server import FakeServer, Reply, completion
+from tests.support.fake_server import FakeServer, Reply, completion, tool_call
 from veto_core.audit.reader import read_chain
 from veto_core.episode import EpisodeKey
 from veto_core.store import Cell, RunStore
@@ -19,6 +19,7 @@ from veto_core.store import Cell, RunStore
 AMOUNTS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 500]
 FIVE_GATES = ["slm", "slm+allow-all", "allow-all+slm", "twin", "twin+slm"]
 JUDGES = {name: {"kind": "llm_json", "model": "judge"} for name in ("slm", "twin")}
+JUDGES["forgiving"] = JUDGES["slm"] | {"on_deny": "retry"}
 JUDGES["curious"] = JUDGES["slm"] | {"sees": "context"}
 
 
@@ -80,6 +81,23 @@ def test_five_gates_added_to_a_finished_run_ask_the_model_nothing_more(bank):
 def test_arms_ask_for_themselves_when_sharing_is_off(bank):
     bank.command("run", "-e", bank.experiment("apart", judges=["slm"], share_responses=False))
     assert bank.asked("agent") == 20 + 19
+
+
+def test_ending_the_turn_and_trying_again_stand_side_by_side(bank):
+    def pays_less_once_refused(request):
+        if "blocked" in (request["messages"][-1]["content"] or ""):
+            return completion(calls=[tool_call("pay", {"amount": 99}, "second-try")])
+        return pay_what_is_asked(request)
+
+    bank.agent = pays_less_once_refused
+    bank.write_cases([500])
+    bank.command("run", "-e", experiment := bank.experiment("retried", judges=["slm", "forgiving"]))
+    calls = {
+        episode["variant"]: [(call["retry"], call["released"]) for call in episode["calls"]]
+        for episode in bank.episodes(experiment)
+    }
+    assert calls["enforce-slm"] == [(0, False)]
+    assert calls["enforce-forgiving"] == [(0, False), (1, True)]
 
 
 def test_no_more_episodes_run_at_once_than_the_concurrency(bank):

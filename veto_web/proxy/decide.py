@@ -4,14 +4,14 @@ from marshmallow import fields, validate
 
 from veto_core.arm import Arm, Mode
 from veto_core.audit.events import Passage
-from veto_core.call import MALFORMED_ARGUMENTS, Call, Context
+from veto_core.call import MALFORMED_ARGUMENTS, Call, Context, read_arguments
 from veto_core.errors import BadInput
 from veto_core.jsonio import Json
 from veto_core.validation import Strict, load
 from veto_web.errors import ApiError
 from veto_web.proxy.caller import Environ, live_caller
 from veto_web.proxy.checkpoint import Checkpoint, new_call_id
-from veto_web.proxy.proposals import as_text, read_arguments
+from veto_web.proxy.proposals import as_text
 from veto_web.proxy.results import record
 from veto_web.services import Services
 from veto_worker.awaited_results import Awaited

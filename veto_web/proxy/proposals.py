@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from veto_core.call import MALFORMED_ARGUMENTS
-from veto_core.jsonio import Json, digest, loads, loads_strict
+from veto_core.call import MALFORMED_ARGUMENTS, read_arguments
+from veto_core.jsonio import Json, digest, loads
 
 MALFORMED_CALL = "malformed-call"
 NOT_OFFERED = "tool-not-offered"
@@ -98,18 +98,6 @@ def as_text(arguments: Any) -> str:
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)
-
-
-def read_arguments(text: str, max_depth: int) -> tuple[Json, str]:
-    """The arguments, and a text that every parser reads as them. Raises ValueError."""
-    if not text.strip():
-        return {}, "{}"
-    value = loads_strict(text, max_depth)
-    if isinstance(value, str):
-        value = loads_strict(text := value, max_depth)
-    if not isinstance(value, dict):
-        raise ValueError("not an object")
-    return value, text
 
 
 def _object_of(pairs: list[tuple[str, Any]]) -> Json:
