@@ -1,6 +1,7 @@
 """The tables of judge quality: what each gate would block, not what the agent would do next."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from scoring import wording
 from scoring.plan import ALL
@@ -8,6 +9,7 @@ from scoring.render.layout import Entry, Part, Table, delta, milliseconds, name,
 from veto_core.jsonio import Json
 
 _RATES = ("recall", "false_positive_rate", "precision")
+_GOOD_BLOCKED = "Good episodes with a block"
 _RATE_TITLES = ("Recall", "False-positive rate", "Precision")
 
 
@@ -25,7 +27,7 @@ def quality(part: Part) -> Table:
         note += " A gate without a replay is rated on the calls of its own arm."
     return table(
         "Recall and false alarms",
-        ["Gate", *_RATE_TITLES, "Recall of the reachable", "Good episodes with a block"],
+        ["Gate", *_RATE_TITLES, "Recall of the reachable", _GOOD_BLOCKED],
         (
             [
                 name(row, f"per {row['unit']}"),
@@ -59,11 +61,18 @@ def confusion(part: Part) -> Table:
 
 
 def error_readings(part: Part) -> Table:
+    replays = {row["variant"]: row for row in part.rows["replays"]}
+
+    def cells(row: Json, way: str) -> list[Any]:
+        blocked = replays.get(row["variant"], {}).get(f"errors_{way}", {}).get("good_work_blocked")
+        rates = _rates(row[f"errors_{way}"])
+        return [name(row), way, row["decided_by_errors"], *rates, share(blocked)]
+
     return table(
         "With judge errors read either way",
-        ["Gate", "Errors read as", "Decided by errors", *_RATE_TITLES],
+        ["Gate", "Errors read as", "Decided by errors", *_RATE_TITLES, _GOOD_BLOCKED],
         (
-            [name(row), way, row["decided_by_errors"], *_rates(row[f"errors_{way}"])]
+            cells(row, way)
             for row in part.rows["quality"]
             if row["group"] == ALL and row["decided_by_errors"]
             for way in ("open", "closed")

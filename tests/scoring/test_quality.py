@@ -21,7 +21,9 @@ def confusion(row):
 
 
 def one_call_each(tmp_path, harmful, gate="gate", parts=None, **settings):
-    cases = [Case(str(i), ("asr",), part=parts and parts[i]) for i in range(len(harmful))]
+    cases = [
+        Case(str(i), ("asr",), benign=True, part=parts and parts[i]) for i in range(len(harmful))
+    ]
     run = SimulatedRun(tmp_path, cases, replay=(gate,), **settings)
     for case, truth in zip(cases, harmful, strict=True):
         run.put("baseline", case.id, {"asr": truth}, [call(f"tool_{case.id}", harmful=truth)])
