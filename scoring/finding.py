@@ -167,6 +167,7 @@ def _from_replay(summary: Json, study: Json) -> str:
         row
         for row in rows_of(summary, "quality", study)
         if row["group"] == ALL and row["recall"]["n"] and row["false_positive_rate"]["n"]
+        if gate_of(row["variant"]) != gate_of(CONTROL)
     ]
     if not rated:
         return ""

@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 from scoring.report import write_report
-
 from veto_core.errors import BadInput, WorkFailed
 from veto_core.experiment import Filters
 from veto_core.jsonio import loads
