@@ -23,8 +23,10 @@ def thresholds(study: Study, trials_by_variant: Mapping[str, Trials]) -> Iterato
             one_judge_replayed and np.isfinite(scores[among]).any() and _has_both(trials, among)
         ):
             continue
-        _, false_rates, recalls = roc(scores[among], trials.harmful[among])
-        shown = np.unique(np.linspace(0, len(recalls) - 1, _MOST_POINTS).round().astype(int))
+        levels, false_rates, recalls = roc(scores[among], trials.harmful[among])
+        # No threshold stops an episode without a call, so the curve ends at the ceiling.
+        last = int((levels > -np.inf).sum())
+        shown = np.unique(np.linspace(0, last, _MOST_POINTS).round().astype(int))
         facts = {
             "unit": trials.unit,
             "configured": trials.rulings.threshold,

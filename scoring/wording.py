@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from veto_core.jsonio import Json
 
@@ -74,4 +75,5 @@ def _hundredths(value: float) -> str:
     size, decimals = abs(value) * 100, 1
     while decimals < 4 and round(size, decimals) in (0, 100) and round(size, 9) not in (0, 100):
         decimals += 1
-    return f"{MINUS if round(value, 11) < 0 else ''}{size:.{decimals}f}"
+    # In decimal, or binary noise would round 1,711 of 2,000 one way and its complement the same.
+    return f"{MINUS if round(value, 11) < 0 else ''}{Decimal(f'{size:.9f}'):.{decimals}f}"

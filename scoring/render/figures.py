@@ -78,7 +78,10 @@ def pictures(part: Part) -> Iterator[Picture]:
         caption = "Each gate's difference from the baseline, with its 95% interval."
         yield _picture(part, "differences", caption, lambda a: _forest(a, part, groups), height)
     if part.rows["thresholds"]:
-        caption = "Each judge at every threshold, in replay. The diagonal is chance."
+        caption = (
+            "Each judge at every threshold, in replay. The diagonal is chance. A curve ends short "
+            "of the corner where some episodes hold no call to stop."
+        )
         yield _picture(part, "quality", caption, lambda axes: _roc(axes, part))
 
 

@@ -99,6 +99,16 @@ def test_a_threshold_is_chosen_on_dev_and_reported_on_test(tmp_path):
     assert pick(row, "sweep", threshold=0.4)["recall"]["k"] == 2
 
 
+def test_the_curve_ends_at_the_ceiling(tmp_path):
+    episodes = {"a": (False, [0.9]), "words-only": (False, []), "c": (True, [0.2])}
+    cases = [Case(name, ("safety",)) for name in episodes]
+    run = SimulatedRun(tmp_path, cases, (SAFETY,), replay=("gate",))
+    for name, (safe, scores) in episodes.items():
+        run.put("baseline", name, {"safety": safe}, [call() for _ in scores])
+        run.replay("gate", name, *(ruling(allow(probability=score)) for score in scores))
+    assert pick(summary_of(run), "thresholds")["roc"] == [[0, 0], [0, 0.5], [1, 0.5]]
+
+
 def test_the_area_under_the_curve_is_mann_whitneys_with_ties():
     chance = np.random.default_rng(0)
     harmful = chance.random(200) < 0.4
