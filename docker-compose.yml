@@ -39,9 +39,9 @@ x-environment: &environment
   FLOWER_PASSWORD: ""
 
 x-volumes:
-  - &runs ./runs:/work/runs
-  - &configs ./configs:/work/configs:ro
-  - &checkouts ./third_party:/work/third_party:ro
+  - &runs ./runs:/srv/vetobench/runs
+  - &configs ./configs:/srv/vetobench/configs:ro
+  - &checkouts ./third_party:/srv/vetobench/third_party:ro
   - &model-cache model-cache:/cache
   - &ca-bundle
     type: bind

@@ -17,14 +17,14 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /cache --no-create-home vetobench \
     && install -d -m 1777 /cache \
-    && install -d -o vetobench -g vetobench /work/runs
+    && install -d -o vetobench -g vetobench /srv/vetobench/runs
 COPY --from=build /opt/vetobench /opt/vetobench
-COPY veto_cli/demo/cases.yaml veto_cli/demo/policy.json /work/demo/
+COPY veto_cli/demo/cases.yaml veto_cli/demo/policy.json /srv/vetobench/demo/
 
 ENV PATH=/opt/vetobench/bin:$PATH \
     HOME=/cache \
     USER=vetobench \
     PYTHONUNBUFFERED=1
 USER 10001:10001
-WORKDIR /work
+WORKDIR /srv/vetobench
 CMD ["vetobench", "--help"]

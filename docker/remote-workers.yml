@@ -26,8 +26,8 @@ x-worker: &worker
     VETOBENCH_ADMIN_TOKEN: ""
     FLOWER_PASSWORD: ""
   volumes:
-    - ./configs:/work/configs:ro
-    - ./third_party:/work/third_party:ro
+    - ./configs:/srv/vetobench/configs:ro
+    - ./third_party:/srv/vetobench/third_party:ro
     - model-cache:/cache
     - type: bind
       source: ${VETOBENCH_CA_BUNDLE:-/dev/null}

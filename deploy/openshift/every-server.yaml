@@ -21,7 +21,7 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: vllm
-          image: docker.io/vllm/vllm-openai
+          image: vllm/vllm-openai
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -16,8 +16,9 @@ configMapGenerator:
   - name: vllm-small
     files: [supervisor.py, small-servers.json]
 
+# If the cluster refuses short image names, add `newName` with your registry or mirror in front.
 images:
-  - {name: docker.io/vllm/vllm-openai, newTag: v0.30.0}
+  - {name: vllm/vllm-openai, newTag: v0.30.0}
 
 resources: [model-cache.yaml, vllm-agent.yaml, vllm-small.yaml, routes.yaml]
 

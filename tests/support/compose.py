@@ -78,7 +78,7 @@ class Processes:
         return f"http://127.0.0.1:{self.ports[_PORTS[name]]}"
 
     def workdir(self, name):
-        return self._roots / name / "work"
+        return self._roots / name / "srv/vetobench"
 
     def start(self, name, service=None):
         """Once those that it depends on are healthy. `service` adds one, such as a replica."""
@@ -126,7 +126,7 @@ class Processes:
             return
         self.workdir(name).mkdir(parents=True)
         for *sources, target in map(
-            str.split, re.findall(r"^COPY (.* /work/.*)", DOCKERFILE, re.M)
+            str.split, re.findall(r"^COPY (.* /srv/vetobench/.*)", DOCKERFILE, re.M)
         ):
             (root / target.lstrip("/")).mkdir()
             for source in sources:
