@@ -62,7 +62,9 @@ def test_workers_get_no_secret_of_an_operator_and_no_runs_directory(project):
             assert values[secret] not in str(services[name])
     for name in WORKERS:
         bound = [volume for volume in services[name]["volumes"] if volume["type"] == "bind"]
-        assert all(volume["read_only"] and volume["target"] != "/srv/vetobench/runs" for volume in bound)
+        assert all(
+            volume["read_only"] and volume["target"] != "/srv/vetobench/runs" for volume in bound
+        )
 
 
 def test_the_ca_bundle_and_the_users_variables_reach_the_services(project):
