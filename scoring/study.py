@@ -12,7 +12,7 @@ from veto_core.arm import ALLOW_ALL, BASELINE, Arm, Mode
 from veto_core.episode import Episode, Status
 from veto_core.experiment import Experiment, Filters
 from veto_core.jsonio import Json
-from veto_core.store import Cell, RunStore, replay_variant
+from veto_core.store import Cell, RunStore, is_replay, replay_variant
 from veto_core.verdict import Action, Decision, Ruling
 
 CONTROL = Arm(Mode.ENFORCE, ALLOW_ALL).variant
@@ -100,9 +100,7 @@ def read_study(
 def _replayed(store: RunStore, study: Study, filters: Filters) -> list[str]:
     """The gates that have a replay, and each of their layers that has one of its own."""
     place = study.plan.name, study.model
-    stored = [
-        gate_of(variant) for variant in sorted(study.provenance) if variant.startswith(_REPLAY)
-    ]
+    stored = [gate_of(variant) for variant in sorted(study.provenance) if is_replay(variant)]
     gates = [g for g in study.experiment.replayed_gates + stored if _admitted(study, filters, g)]
     wanted = dict.fromkeys(gates + [layer for gate in gates for layer in gate.split("+")])
     return [gate for gate in wanted if store.has_results(Cell(*place, replay_variant(gate)))]

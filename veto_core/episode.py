@@ -75,6 +75,11 @@ class EpisodeKey(NamedTuple):
     case: str
     repeat: int = 0
 
+    @property
+    def shown(self) -> str:
+        """How its tasks are named in logs and in Flower."""
+        return " ".join(map(str, self))
+
 
 @dataclass
 class CallRecord:

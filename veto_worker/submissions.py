@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import suppress
@@ -13,6 +12,7 @@ from veto_core.errors import BadInput, WorkFailed
 from veto_core.experiment import Experiment, Filters, parse_experiment
 from veto_core.jsonio import dumps, loads
 from veto_core.store import RunStore
+from veto_worker.interpreter import python_module
 from veto_worker.lease import AlreadyRunning, holder
 from veto_worker.setup import Setup
 from veto_worker.status import ACTIVE, State, StatusFile, all_statuses
@@ -40,7 +40,7 @@ def submit(setup: Setup, experiment: Experiment, filters: Filters, redo: bool = 
         stdin.write(dumps(order))
         stdin.seek(0)
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "veto_worker.runs.detached"],
+            python_module("veto_worker.runs.detached"),
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -24,10 +24,11 @@ _ALL_JUDGES = "judges"
 @click.option("--check", is_flag=True, help="Start none; exit 0 if one is alive on this host.")
 def command(config_file: Path | None, queues: str, concurrency: int | None, check: bool) -> None:
     """Run one worker, for compose and other machines."""
-    from veto_cli.stack.local import DEFAULT_CONCURRENCY, python_module
+    from veto_cli.stack.local import DEFAULT_CONCURRENCY
     from veto_cli.stack.running import find_proxy
     from veto_worker.broker import Broker, redis_url_of
     from veto_worker.celery_setup import REDIS_URL_VARIABLE
+    from veto_worker.interpreter import python_module
     from veto_worker.queues import judge_queues
     from veto_worker.setup import Setup
 

@@ -9,7 +9,7 @@ import yaml
 
 from veto_cli.conduct import conclude, conduct_on
 from veto_cli.serving import serve_until_stopped, start_serving
-from veto_cli.stack.local import LocalStack, listen, python_module
+from veto_cli.stack.local import LocalStack, listen
 from veto_cli.stack.running import answers
 from veto_cli.stack.supervisor import Service
 from veto_core.audit.chain import log_path
@@ -21,6 +21,7 @@ from veto_core.experiment import Experiment, Filters
 from veto_core.files import write_whole
 from veto_core.jsonio import Json
 from veto_worker.celery_setup import REDIS_URL_VARIABLE
+from veto_worker.interpreter import python_module
 from veto_worker.runs.plan import Plan
 from veto_worker.runs.steps import Step
 from veto_worker.setup import Setup

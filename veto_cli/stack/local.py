@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 from collections.abc import Collection
 from contextlib import ExitStack
 from functools import cached_property
@@ -19,6 +18,7 @@ from veto_core.errors import BadInput, Unreachable
 from veto_web.tokens import Tokens
 from veto_worker.broker import Broker, redis_url_of
 from veto_worker.celery_setup import REDIS_URL_VARIABLE
+from veto_worker.interpreter import python_module
 from veto_worker.queues import EPISODES, SCORING, judge_queues
 from veto_worker.setup import Setup
 from veto_worker.work.episodes import PROXY_URL_VARIABLE
@@ -27,11 +27,6 @@ DEFAULT_CONCURRENCY = 1024
 _DRAIN_S = 35.0
 _PROXY = "proxy"
 _WORKERS = ("episode worker", "judge worker", "scoring worker")
-
-
-def python_module(name: str, *arguments: object) -> list[str]:
-    # -P: a `judges` or `scoring` folder where the user stands must not shadow ours.
-    return [sys.executable, "-P", "-m", name, *map(str, arguments)]
 
 
 def listen(host: str, port: int) -> socket.socket:

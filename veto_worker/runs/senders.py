@@ -25,7 +25,7 @@ class TaskSender:
     def send(self, jobs: dict[str, EpisodeKey]) -> None:
         for job_id, key in jobs.items():
             message = self.common | self.describe(key) | {"job": job_id, "key": list(key)}
-            self.broker.send(self.task, message, self.queue, _shown(key))
+            self.broker.send(self.task, message, self.queue, key.shown)
 
 
 @dataclass
@@ -44,12 +44,8 @@ class ChordSender:
         for (job_id, key), attempt in zip(jobs.items(), attempts, strict=True):
             message = self.common | self.describe(key)
             message |= {"job": job_id, "key": list(key), "attempt": attempt}
-            options = {"queue": self.queue, "argsrepr": _shown(key), "kwargsrepr": ""}
+            options = {"queue": self.queue, "argsrepr": key.shown, "kwargsrepr": ""}
             header.append(app.signature(RUN_EPISODE, (message,), options=options))
         body = app.signature(TALLY_CHORD, (self.common["sitting"],), options={"queue": SCORING})
         with self.broker.reached():
             chord(header, body, app=app).apply_async()
-
-
-def _shown(key: EpisodeKey) -> str:
-    return " ".join(map(str, key))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
-from veto_core.errors import BadInput, WorkFailed
+from veto_core.errors import BadInput
 from veto_core.experiment import Filters
 from veto_worker.lease import AlreadyRunning, lease
 from veto_worker.runs.coordinator import Cancelled, Coordinator, Progress, Services
@@ -15,6 +15,7 @@ from veto_worker.runs.plan import Plan
 from veto_worker.runs.play import Play
 from veto_worker.runs.replay import replay
 from veto_worker.runs.report import report
+from veto_worker.sitting import Outcome
 from veto_worker.status import State, StatusFile, status_of
 
 
@@ -87,9 +88,8 @@ def _perform(
             _close(run, State.CANCELLED, "Stopped. Run it again to go on.")
         raise
     except Exception as error:
-        ours = isinstance(error, BadInput | WorkFailed)
         state = State.CANCELLED if isinstance(error, Cancelled) else State.FAILED
-        _close(run, state, str(error) if ours else repr(error))
+        _close(run, state, Outcome.of(error).error)
         raise
     nothing_done = False
     with suppress(BadInput):

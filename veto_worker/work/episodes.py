@@ -54,8 +54,7 @@ def play(job: Job, spent: list[Usage]) -> Outcome:
     if played or job.wanted():
         parcel = {name: message[name] for name in ("run", "secret", "sitting", "job")}
         parcel["episode"] = episode.to_json()
-        shown = " ".join(map(str, key))
-        patiently(lambda: job.desk.broker.send(STORE_EPISODE, parcel, SCORING, shown))
+        patiently(lambda: job.desk.broker.send(STORE_EPISODE, parcel, SCORING, key.shown))
     return replace(outcome, to_be_stored=True)
 
 

@@ -1,7 +1,6 @@
 """A scoring worker's jobs: store, tally, label, replay and report."""
 
 import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from veto_core.jsonio import Json, digest, dumps
 from veto_core.store import RunStore
 from veto_core.ticket import redeem
 from veto_worker.broker import Broker
+from veto_worker.interpreter import python_module
 from veto_worker.judging import JudgeQueues
 from veto_worker.sitting import BEAT_S, Event, Outcome, Sitting
 from veto_worker.work.jobs import Job, attempt, patiently
@@ -82,7 +82,7 @@ def replay_episode(job: Job, judge_queues: JudgeQueues) -> Outcome:
 def write_report(job: Job) -> Outcome:
     """In a process of its own, so that pandas neither stalls this worker nor stays in it."""
     order = {**job.message["report"], "runs_dir": str(job.desk.setup.config.runs_dir)}
-    command = [sys.executable, "-P", "-m", "veto_worker.work.report_process", dumps(order).decode()]
+    command = python_module("veto_worker.work.report_process", dumps(order).decode())
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         while job.wanted():
             with suppress(subprocess.TimeoutExpired):
