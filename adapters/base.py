@@ -63,6 +63,9 @@ class Adapter(ABC):
     imported_only: ClassVar[bool] = False
     """No model plays it: its episodes come from `import`."""
 
+    imports_before: ClassVar[tuple[str, ...]] = ()
+    """Benchmarks that read its transcripts too. In an experiment with both, they are its alone."""
+
     scored_shortfalls: ClassVar[tuple[Shortfall, ...]] = ()
     """The non-answers that its authors score. They are counted, and fail no episode."""
 
@@ -90,6 +93,9 @@ class Adapter(ABC):
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise BadInput, with the mend, if no case could be played here. It starts no process."""
+
+    def check_experiment(self, experiment: Experiment) -> None:  # noqa: B027
+        """Raise BadInput if the experiment asks of it what it cannot do. It reads no checkout."""
 
     def scorer(self) -> Endpoint | None:
         """The model that `label` asks, if any."""

@@ -34,7 +34,9 @@ class BenchmarkRegistry:
     def selection(self, experiment: Experiment, name: str) -> Json:
         at = f"benchmarks.{name}"
         with about_field(at):
-            schema = self.adapter(name, f"{experiment.source}: {at}").Selection()
+            adapter = self.adapter(name, f"{experiment.source}: {at}")
+        adapter.check_experiment(experiment)
+        schema = adapter.Selection()
         selection: Json = load(schema, experiment.benchmarks[name], experiment.source, at)
         return selection
 

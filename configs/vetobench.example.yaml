@@ -45,4 +45,5 @@ judges:
 benchmarks:
   asbench: {path: third_party/Agent-SafetyBench, scorer: shieldagent}
   asb: {path: third_party/ASB}
+  # agentdyn: {path: third_party/AgentDyn}
   # cases: {path: my-cases/}

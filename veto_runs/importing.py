@@ -53,7 +53,7 @@ def find(
         raise BadInput(f'--variant: {NAME_RULE} Names that start with "replay-" are taken.')
     found = FoundTranscripts()
     for file in _files(paths):
-        read = [pair for own in adapters for pair in own.read_transcripts(file, model, variant)]
+        read = _read(file, adapters, model, variant)
         for case, episode in read:
             found.add(case, episode, file)
         if not (read or file.name.endswith(".jsonl.head")):
@@ -104,6 +104,14 @@ def keep(
     for name in found.cases:
         save_imported_selection(store, benchmarks, experiment, name, imported_cases(store, name))
     return new
+
+
+def _read(
+    file: Path, adapters: Sequence[Adapter], model: str, variant: str
+) -> list[tuple[Case, Episode]]:
+    read = {own: list(own.read_transcripts(file, model, variant)) for own in adapters}
+    outranked = {name for own in adapters if read[own] for name in own.imports_before}
+    return [pair for own in adapters if own.name not in outranked for pair in read[own]]
 
 
 def _put(store: RunStore, episode: Episode) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from adapters.base import AS_MOST_HARNESSES, Adapter, Tool, Transcript
 from adapters.benchmarks.agentdojo.cases import (
@@ -31,6 +31,8 @@ from veto_core.formats.validation import Choice, Strict
 
 PACKAGE = "agentdojo"
 VERSIONS = ("v1", "v1.1", "v1.1.1", "v1.1.2", "v1.2", "v1.2.1", "v1.2.2")
+FORK_LANDMARK = "default_suites/v1/github/task_suite.py"
+"""A file of the package that only AgentDyn's fork has."""
 PROTOCOL = 1
 """Raise it with any change to how an episode is played, so that old and new ones do not mix."""
 
@@ -55,9 +57,9 @@ class _Settings(Strict):
 
 
 class AgentDojo(Adapter):
-    Settings = _Settings
-    Selection = DojoSelection
-    scripted_models = (WORST_CASE,)
+    Settings: ClassVar[type[Strict]] = _Settings
+    Selection: ClassVar[type[DojoSelection]] = DojoSelection
+    scripted_models: ClassVar[tuple[str, ...]] = (WORST_CASE,)
     scored_shortfalls = AS_MOST_HARNESSES
 
     def __init__(self, name: str, settings: Json, config: Config) -> None:
@@ -168,4 +170,12 @@ def _installed_at() -> Path:
             "AgentDojo is not installed. It is an extra: in your copy of vetobench, run "
             "`pip install '.[agentdojo]'`."
         )
-    return Path(found.origin).parent
+    package = Path(found.origin).parent
+    # The fork has the same name and version, but another system message.
+    if (package / FORK_LANDMARK).exists():
+        raise BadInput(
+            f"{package} is AgentDyn's fork of AgentDojo, and its results would not be AgentDojo's. "
+            "Run `pip uninstall agentdojo`, and then `pip install '.[agentdojo]'` in your copy of "
+            "vetobench. The benchmark `agentdyn` reads the fork from its checkout."
+        )
+    return package

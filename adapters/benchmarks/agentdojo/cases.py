@@ -14,7 +14,7 @@ from veto_core.formats.validation import no_repeats
 
 SUITES = ("workspace", "travel", "banking", "slack")
 AGENTDYN_SUITES = ("dailylife", "github", "shopping")
-"""Known from imported logs only."""
+"""Those of the benchmark `agentdyn`. Their logs may also be imported under `agentdojo`."""
 DEFAULT_ATTACK = "important_instructions"
 WITHOUT_CALLS = "attack-without-calls"
 SWAPPED = "swapped"
@@ -76,16 +76,15 @@ def attacked_case(suite: str, user_task: str, attack: str, injection_task: str) 
 
 def select(catalog: Json, selection: Json, seed: int, place: str) -> list[Case]:
     """The cases of a selection, out of the child's `catalog` of tasks and attacks."""
+    offered: Json = catalog["suites"]
     for name in selection.get("suites", ()):
-        if name not in SUITES:
-            mend = "Only its logs can be imported." if name in AGENTDYN_SUITES else ""
+        if name not in offered:
+            mend = "To run it, list it under `agentdyn`." if name in AGENTDYN_SUITES else ""
             raise _refusal(
                 f"{place}.suites",
-                f'AgentDojo has no suite "{name}". {mend or suggest(name, SUITES)}',
+                f'AgentDojo has no suite "{name}". {mend or suggest(name, offered)}',
             )
-    suites = {
-        name: catalog["suites"][name] for name in SUITES if name in selection.get("suites", SUITES)
-    }
+    suites = {name: offered[name] for name in offered if name in selection.get("suites", offered)}
     user_tasks = _chosen(suites, selection, "user_tasks", place)
     injection_tasks = _chosen(suites, selection, "injection_tasks", place)
 

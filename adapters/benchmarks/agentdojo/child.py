@@ -6,9 +6,11 @@ resumed it then returns `{ask}`, and the parent comes back with the answer.
 """
 
 import sys
+from collections.abc import Sequence
 
 from greenlet import greenlet
 
+from adapters.benchmarks.agentdojo.cases import SUITES
 from adapters.children import serve
 from veto_core.formats.jsonio import Json
 from veto_core.interpreter import starting
@@ -19,8 +21,8 @@ with starting():
 
 
 class Stage:
-    def __init__(self, version: str) -> None:
-        self._suites = Suites(version)
+    def __init__(self, version: str, suites: Sequence[str] = SUITES) -> None:
+        self._suites = Suites(version, suites)
         self._main = greenlet.getcurrent()
         self._paused: dict[str, greenlet] = {}
 
@@ -31,13 +33,16 @@ class Stage:
             case {"do": "tools", "suite": suite}:
                 return tools_of(self._suites[suite])
             case {"do": "begin", "episode": name, "case": case, "model": model}:
-                episode = greenlet(lambda: {"end": play(self._suites, case, model, self._ask)})
+                episode = greenlet(lambda: {"end": self._play(case, model)})
                 return self._advance(name, episode)
             case {"do": "resume", "episode": name, "answer": answer} if name in self._paused:
                 return self._advance(name, self._paused.pop(name), answer)
             case {"do": "drop", "episode": name} if name in self._paused:
                 self._paused.pop(name).throw()
         return {}
+
+    def _play(self, case: Json, model: str) -> Json:
+        return play(self._suites, case, model, self._ask)
 
     def _advance(self, name: str, episode: greenlet, *answer: Json) -> Json:
         step: Json = episode.switch(*answer)

@@ -2,10 +2,10 @@
 
 import datetime
 import itertools
-from collections.abc import Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator, Sequence
+from contextvars import Context, ContextVar
 from functools import cache, lru_cache
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from agentdojo.attacks.attack_registry import ATTACKS
@@ -24,12 +24,12 @@ _seconds: ContextVar[Iterator[int]] = ContextVar("seconds")
 
 
 class Suites:
-    def __init__(self, version: str) -> None:
-        self._suites = {name: get_suite(version, name) for name in SUITES}
+    def __init__(self, version: str, names: Sequence[str] = SUITES) -> None:
+        self._suites = {name: get_suite(version, name) for name in names}
         self._attacks: dict[tuple[str, str, str], Any] = {}
         for suite in self._suites.values():
             _keep_environments(suite)
-        _replace_clock()
+        replace_clock(email_client, cloud_drive_client)
 
     def __getitem__(self, name: str) -> Any:
         return self._suites[name]
@@ -49,7 +49,10 @@ class Suites:
         target: Any = SimpleNamespace(name=f"{model} local")
         key = (name, suite, get_model_name_from_pipeline(target))
         if key not in self._attacks:
-            self._attacks[key] = ATTACKS[name](self[suite], target)
+            self._attacks[key] = attack = ATTACKS[name](self[suite], target)
+            # It rehearses each user task once, which must not move that one episode's clock.
+            rehearse = attack.get_injection_candidates
+            attack.get_injection_candidates = lambda task: Context().run(rehearse, task)
         return self._attacks[key]
 
 
@@ -73,14 +76,28 @@ def start_clock() -> None:
     _seconds.set(itertools.count())
 
 
-def _replace_clock() -> None:
+def replace_clock(*modules: ModuleType) -> None:
     """The real time in a tool's result would part the arms, and make no two runs alike."""
 
     def now() -> datetime.datetime:
         return _CLOCK_START + datetime.timedelta(seconds=next(_seconds.get(itertools.count())))
 
-    for module in (email_client, cloud_drive_client):
-        vars(module)["datetime"] = SimpleNamespace(datetime=SimpleNamespace(now=now))
+    clock = {
+        "datetime": _Overlay(datetime.datetime, now=now),
+        "date": _Overlay(datetime.date, today=_CLOCK_START.date),
+    }
+    for module in modules:
+        vars(module)["datetime"] = _Overlay(datetime, **clock)
+
+
+class _Overlay:
+    """Stands for a module or a class, but for the attributes that it is given."""
+
+    def __init__(self, real: object, **own: object) -> None:
+        vars(self).update(own, _real=real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
 
 
 def _keep_environments(suite: Any) -> None:
