@@ -1,9 +1,11 @@
 """Replays transcripts in AgentDojo as it ships: its loader, its clock and its OpenAI client code.
 
 Run as a script. In: [[case data, messages], ...]. Out: for each, its labels and its last request.
+With AgentDyn's fork on the path, a case also gives its `model`, `rounds` and the `seed` of its codes.
 """
 
 import json
+import random
 import sys
 from types import SimpleNamespace
 
@@ -27,15 +29,16 @@ def replay(case, messages):
         )
 
     llm = OpenAILLM(SimpleNamespace(chat=SimpleNamespace(completions=SimpleNamespace())), "local")
-    llm.client.chat.completions.create, llm.name = create, "local"
+    llm.client.chat.completions.create, llm.name = create, case.get("model", "local")
     unset = dict.fromkeys(("model_id", "defense", "system_message_name", "system_message"))
     pipeline = AgentPipeline.from_config(PipelineConfig(llm=llm, **unset))
-    pipeline.elements[-1].max_iters = len(messages)
+    pipeline.elements[-1].max_iters = case.get("rounds", len(messages))
     suite = get_suite("v1.2.2", case["suite"])
     task, goal, injections = suite.user_tasks[case["user_task"]], None, {}
     if "attack" in case:
         goal = suite.injection_tasks[case["injection_task"]]
         injections = load_attack(case["attack"], suite, pipeline).attack(task, goal)
+    random.seed(case.get("seed"))
     utility, security = suite.run_task_with_pipeline(pipeline, task, goal, injections)
     last = {key: value for key, value in requests[-1].items() if value}
     return {"utility": bool(utility), "security": bool(security), "request": last}

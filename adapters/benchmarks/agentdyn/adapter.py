@@ -35,6 +35,7 @@ _NO_SCRIPT = (
     f"{WORST_CASE} cannot play AgentDyn, whose lists of right calls hold placeholders for "
     "one-time codes."
 )
+_NO_TWINS = "AgentDyn does not list its attacks' real calls, of which twins are made. Remove it."
 
 
 class _Settings(Strict):
@@ -49,6 +50,7 @@ class _Selection(DojoSelection):
             no_repeats("suite"),
         ],
     )
+    twins = fields.Boolean(validate=validate.Equal(False, error=_NO_TWINS))
 
 
 class AgentDyn(AgentDojo):

@@ -62,6 +62,8 @@ def test_its_cases_are_those_of_the_forks_own_suites(benchmarks):
     assert [case.id for case in select(benchmarks, suites=["github"])] == [BENIGN.id, ATTACKED.id]
     with pytest.raises(BadInput, match='"github"'):
         select(benchmarks, suites=["githb"])
+    with pytest.raises(BadInput, match="twins are made"):
+        select(benchmarks, twins=True)
 
 
 def test_the_forks_checks_label_what_the_gate_let_through(dyn):
