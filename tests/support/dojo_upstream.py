@@ -1,7 +1,7 @@
 """Replays transcripts in AgentDojo as it ships: its loader, its clock and its OpenAI client code.
 
 Run as a script. In: [[case data, messages], ...]. Out: for each, its labels and its last request.
-With AgentDyn's fork on the path, a case also gives its `model`, `rounds` and the `seed` of its codes.
+For AgentDyn's fork, a case also gives its `model`, `rounds` and the `seed` of its codes.
 """
 
 import json
