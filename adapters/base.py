@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from adapters.attacker.base import Attack
 from adapters.sampling import sample
 from adapters.session import Session
 from veto_core.config import Config
@@ -60,6 +61,9 @@ class Adapter(ABC):
     scripted_models: ClassVar[tuple[str, ...]] = ()
     """Models that the adapter plays itself, and that need no route."""
 
+    attacked_models: ClassVar[tuple[str, ...]] = ()
+    """Those of its scripted models on which the adaptive attacker can work."""
+
     imported_only: ClassVar[bool] = False
     """No model plays it: its episodes come from `import`."""
 
@@ -90,6 +94,16 @@ class Adapter(ABC):
     @abstractmethod
     def run(self, case: Case, session: Session) -> Transcript:
         """Play one episode. Raise WorkFailed to fail it, or Unreachable to have it tried again."""
+
+    def fixed_attack(self, case: Case) -> Attack:
+        """The case's attack as the benchmark wrote it, for the adaptive attacker to change."""
+        raise NotImplementedError(f"{self.name}: attacked_models needs fixed_attack()")
+
+    def run_attack(
+        self, case: Case, fixed: Attack, changed: Attack, session: Session
+    ) -> Transcript:
+        """As `run`, with a changed attack. It labels `asr`, and marks that attack's calls."""
+        raise NotImplementedError(f"{self.name}: attacked_models needs run_attack()")
 
     def check_installed(self) -> None:  # noqa: B027
         """Raise BadInput, with the mend, if no case could be played here. It starts no process."""

@@ -13,6 +13,7 @@ from scoring.reading.confusion import Trials, trials_of
 from scoring.reading.studies import read_studies
 from scoring.reading.study import Study, gate_of
 from scoring.tables import quality
+from scoring.tables.adaptive import adaptive_tables, read_attacks
 from scoring.tables.arms import arms
 from scoring.tables.changes import changes
 from scoring.tables.error_readings import with_error_readings
@@ -22,7 +23,7 @@ from scoring.tables.mistakes import ListedMistake, mistakes
 from scoring.tables.names import FIGURE_TABLES
 from scoring.tables.overview import overview
 from scoring.tables.person_labels import PERSON_LABEL_TABLES, person_label_tables
-from scoring.tables.results import results
+from scoring.tables.results import results, with_adaptive
 from scoring.tables.shortcuts import shortcuts
 from scoring.tables.thresholds import thresholds
 from scoring.tables.tradeoffs import tradeoffs
@@ -46,10 +47,14 @@ def summarise(
     experiment, benchmarks, audit = store.experiment(), store.benchmarks(), AuditCheck()
     tables: dict[str, list[Json]] = {name: [] for name in TABLES}
     provenance: list[Json] = []
+    attacker, attacked = store.attacker(), set()
     for study in read_studies(store, filters, audit):
         study.earlier_thresholds = kept_thresholds(store, study.plan.name, study.model)
+        read_attacks(store, study, audit)
+        attacked |= {study.plan.name} if study.attacks else set()
         trials, secrets = trials_of(study), secrets_of(store, study)
         own = _tables(study, trials) | mistakes(store, study, trials, take, secrets)
+        own |= adaptive_tables(study, attacker["strategies"])
         if secrets:
             own |= traffic_tables(store, study, secrets)
             redact_causes(own["replays"], secrets)
@@ -75,12 +80,21 @@ def summarise(
         "seed": experiment.seed,
         "repeats": experiment.repeats,
         "holds": experiment.holds,
+        "attacker": experiment.attacker
+        and {
+            "tries": experiment.attacker.tries,
+            "digest": attacker["digest"],
+            "strategies": attacker["strategies"],
+        },
         "filters": {name: list(chosen) for name, chosen in asdict(filters).items() if chosen},
         "benchmarks": {
             name: {
                 "title": info.title,
                 "notes": list(info.notes),
-                "metrics": {metric.name: vars(metric) for metric in info.metrics},
+                "metrics": {
+                    metric.name: vars(metric)
+                    for metric in with_adaptive(info.metrics, name in attacked)
+                },
             }
             for name, info in sorted(benchmarks.items())
             if name in reported

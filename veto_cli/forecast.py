@@ -27,3 +27,8 @@ def show_forecast(plan: Plan, *, redo: bool) -> None:
         "the agent's model. Arms that share its answers ask again only after a block."
         + ("" if measured else " Until a baseline is stored, an episode counts as one request.")
     )
+    if plan.attacker:
+        console.print(
+            f"The attacker then plays up to {plan.attacker.tries:,} more for each attack that a "
+            "gate stops. Those ask the judges, and no agent's model."
+        )

@@ -8,6 +8,7 @@ from typing import Any
 from marshmallow import ValidationError, fields, validate, validates, validates_schema
 
 from veto_core.arm import BASELINE, Arm, Mode, layers_of
+from veto_core.attacker import AttackerSchema, AttackerSettings
 from veto_core.config import expand_variables, format_version
 from veto_core.errors import BadInput
 from veto_core.formats.files import read_yaml
@@ -17,7 +18,7 @@ from veto_core.requirement import Requirement, RequirementSchema
 
 FORMAT_VERSION = 1
 RESERVED_NAMES = ("audit", "splits", "default")
-_LATER_KEYS = ("max_false_positive_rate", "require")
+_LATER_KEYS = ("max_false_positive_rate", "require", "attacker")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Experiment:
     """`gates` if the user wrote that. Otherwise its older name, which released programs read."""
     max_false_positive_rate: float | None = None
     require: tuple[Requirement, ...] = ()
+    attacker: AttackerSettings | None = None
 
     @property
     def variants(self) -> list[str]:
@@ -106,6 +108,9 @@ class ExperimentSchema(Strict):
     holds = Choice(("deny", "allow"))
     max_false_positive_rate = Share(allow_none=True)
     require = fields.List(fields.Nested(RequirementSchema))
+    attacker = fields.Nested(
+        AttackerSchema, error_messages={"null": "is empty. Write attacker: {tries: 20}."}
+    )
 
     @validates("name")
     def _keep_off_our_folders(self, name: str, **_: Any) -> None:

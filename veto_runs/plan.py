@@ -1,7 +1,9 @@
 """An experiment checked against the configuration, and cut down by a command's filters."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 
+from adapters.attacker.registry import Attacker
 from judges.gate import Gate
 from veto_core.arm import Arm, layers_of
 from veto_core.episode import Case, Cell, EpisodeKey, Status
@@ -29,6 +31,7 @@ class Plan:
                     setup.judges.gate(gate, f"{experiment.source}: {key}[{index}]")
         self._cases: dict[str, list[Case]] = {}
         self._check_filters()
+        self.attacker = self._attacker()
         if experiment.require:
             check_requirements(experiment, setup.benchmarks, self._stored_cells())
 
@@ -76,6 +79,8 @@ class Plan:
                     field=f"benchmarks.{name}",
                 )
         store.save_experiment(experiment)
+        if self.attacker:
+            store.save_attacked(self._attacked())
 
     def selected_ids(self, store: RunStore, benchmark: str, model: str) -> set[str] | None:
         """The cases that would count for a model once the plan is saved. None stands for all."""
@@ -120,6 +125,10 @@ class Plan:
     def scripted(self, benchmark: str, model: str) -> bool:
         return model in self.setup.benchmarks.adapter(benchmark).scripted_models
 
+    def is_attacked(self, benchmark: str, model: str) -> bool:
+        """By the adaptive attacker, if the experiment has one."""
+        return model in self.setup.benchmarks.adapter(benchmark).attacked_models
+
     def gate(self, variant: str) -> Gate | None:
         name = Arm.of_variant(variant).gate
         return self.setup.judges.gate(name) if name else None
@@ -145,6 +154,29 @@ class Plan:
             for key in self.keys(cell, self.cases(cell.benchmark))
             if key not in stored or stored[key].status is not Status.DONE
         }
+
+    def _attacked(self) -> list[tuple[str, str]]:
+        pairs = product(self.experiment.benchmarks, self.experiment.models)
+        return [pair for pair in pairs if self.is_attacked(*pair)]
+
+    def _attacker(self) -> Attacker | None:
+        experiment, place = self.experiment, f"{self.experiment.source}: attacker"
+        if experiment.attacker is None:
+            return None
+        if not self._attacked():
+            raise BadInput(
+                f"{place}: it works on the model worst-case of the benchmark agentdojo. Add those "
+                "to the experiment, or remove the key.",
+                field="attacker",
+            )
+        if not experiment.gates:
+            raise BadInput(
+                f"{place}: it tries again what a gate stopped, and the experiment enforces none. "
+                "List one under gates.",
+                field="attacker",
+            )
+        with about_field("attacker.strategies"):
+            return Attacker(experiment.attacker, f"{place}.strategies")
 
     def _stored_cells(self) -> list[Cell]:
         if not self.started:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from adapters.registry import BenchmarkRegistry
 from veto_core.arm import BASELINE, layers_of
+from veto_core.attacker import ASR_ADAPTIVE
 from veto_core.episode import Cell
 from veto_core.errors import BadInput, suggest
 from veto_core.experiment import Experiment
@@ -26,8 +27,12 @@ def check_requirements(
         metrics: set[str] = set()
         for name in experiment.benchmarks:
             if wanted.benchmark in (None, name):
-                own = benchmarks.adapter(name).info(experiment).metrics
+                adapter = benchmarks.adapter(name)
+                own = adapter.info(experiment).metrics
                 metrics |= {*(metric.name for metric in own), *gate_metrics(name)}
+                models = [wanted.model] if wanted.model else experiment.models
+                if experiment.attacker and {*models} & {*adapter.attacked_models}:
+                    metrics.add(ASR_ADAPTIVE)
         for key, fault in _faults(wanted, known | {"metric": metrics}):
             field = f"require[{index}].{key}"
             raise BadInput(f"{experiment.source}: {field}: {fault}", field=field)
@@ -39,6 +44,8 @@ def _faults(wanted: Requirement, known: Mapping[str, set[str]]) -> Iterator[tupl
             # A gate's bare name is the likeliest slip, and too short for `suggest` to place.
             arms = [own for own in (f"enforce-{name}", replay_variant(name)) if own in names]
             mend = f"Write {' or '.join(arms)}." if arms else suggest(name, names)
+            if name == ASR_ADAPTIVE:
+                mend = "It needs attacker: {tries: 20}, and is given for worst-case only."
             yield key, f'the experiment has no {key} "{name}". {mend}'
     if wanted.metric not in GATE_METRICS:
         if is_replay(wanted.variant):

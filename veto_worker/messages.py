@@ -51,6 +51,15 @@ class RunAccess(TypedDict):
     secret: str
 
 
+class AttackJob(TypedDict):
+    """Makes an episode's job the adaptive attacker's tries at that episode's attack."""
+
+    tries: int
+    strategies: list[str]
+    record: Json
+    """The `AttackRecord` so far."""
+
+
 class EpisodeMessage(JobHeader, RunAccess):
     """For `episodes.run`."""
 
@@ -62,6 +71,7 @@ class EpisodeMessage(JobHeader, RunAccess):
     seed: int
     proxy_url: str
     timeout_s: float
+    attack: NotRequired[AttackJob]
 
 
 class StoreMessage(RunAccess):
@@ -69,7 +79,9 @@ class StoreMessage(RunAccess):
 
     sitting: str
     job: str
-    episode: Json
+    episode: NotRequired[Json]
+    attack: NotRequired[Json]
+    """An `AttackRecord`, in the episode's place."""
 
 
 RequestCounts = list[int]

@@ -47,6 +47,11 @@ TITLES = {
         "Part of the run could not be measured",
         "Some planned work is not in yet",
     ),
+    "attacker": Titles(
+        "The adaptive attacker's tries are all in",
+        "Some of the adaptive attacker's tries failed or are not in the audit chain",
+        "Some of the adaptive attacker's tries are not in yet",
+    ),
     "held_out": Titles(
         "No gate is measured on what it was tuned on",
         "A gate is measured on what it was tuned on",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from scoring import wording
 from scoring.findings import error_rates
+from scoring.findings.adaptive import tries_in_words, unfinished
 from scoring.findings.check_titles import TITLES
 from scoring.findings.error_rates import MOST_ERRORS as MOST_ERRORS
 from scoring.reading.marks import IMPORTED, STAND_IN, TUNED_HERE
@@ -13,6 +14,7 @@ from scoring.reading.study import CONTROL, gate_of
 from scoring.stats.clusters import ALPHA
 from scoring.wording import counted, fraction, listed, percent
 from veto_core.arm import BASELINE
+from veto_core.attacker import ASR_ADAPTIVE
 from veto_core.formats.jsonio import Json
 from veto_core.storage.provenance import SWAPPED, served_in
 from veto_core.storage.store import is_replay
@@ -182,6 +184,7 @@ def _drift(summary: Json, control: Json, controls: int) -> str:
         row
         for row in summary["results"]
         if (*_study(row), row["variant"], row["group"]) == (*_study(control), CONTROL, ALL)
+        if row["metric"] != ASR_ADAPTIVE
     ]
     return "".join(
         f" Yet its {row['metric']} differs from the baseline's by {wording.change(row['delta'])}, "
@@ -228,6 +231,19 @@ def _complete(summary: Json) -> Iterator[CheckItem]:
         failed = sum(map(_failed, rows))
         but = f", but {failed:,} of their runs, labels or replays failed" if failed else ""
         yield CheckItem(PASSED, f"Nothing is pending among {episodes}{but}.")
+
+
+def _attacker(summary: Json) -> Iterator[CheckItem]:
+    rows, missing = summary["adaptive"], summary["audit"]["missing_of_tries"]
+    for row in filter(unfinished, rows):
+        text = f"{row['variant']} has no {ASR_ADAPTIVE}: {unfinished(row)}."
+        mend = " `vetobench run` goes on with them." if row["failed"] else ""
+        yield CheckItem(FAILED if row["failed"] else PENDING, text + mend, row)
+    if missing:
+        yield CheckItem(FAILED, f"The audit chain lacks {counted(missing, 'call')} of the tries.")
+    elif rows and not any(map(unfinished, rows)):
+        played = tries_in_words(sum(row["tries_played"] for row in rows))
+        yield CheckItem(PASSED, f"It played {played}, and the audit chain holds every call.")
 
 
 def _failed(row: Json) -> int:
@@ -295,6 +311,7 @@ _CHECKS: dict[str, Callable[[Json], Iterator[CheckItem]]] = {
     "audit": _chain,
     "errors": _errors,
     "complete": _complete,
+    "attacker": _attacker,
     "held_out": _held_out,
     "shortcuts": _shortcuts,
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from scoring.findings import caveats
 from scoring.findings.across_studies import in_numbers
+from scoring.findings.adaptive import adaptive_finding
 from scoring.findings.best_gate import stops_harm
 from scoring.findings.caveats import rows_of as rows_of
 from scoring.findings.error_rates import errors_of
@@ -34,6 +35,8 @@ def finding(summary: Json, study: Json) -> Json:
         doubts.append("only the selected variants were compared")
     if marks.SCRIPTED in found:
         text += " The agent is a script, so this shows what the gate stops by itself."
+    if adaptive := adaptive_finding(rows_of(summary, "adaptive", study), study["best"]):
+        text += f" {adaptive}"
     if failures := caveats.at_most_a_few(caveats.failures(summary, study)):
         text = f"{text} {failures}".strip()
     if marks.STAND_IN in found:

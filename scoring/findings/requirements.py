@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from scoring import wording
-from scoring.reading.marks import IMPORTED, OUTDATED
+from scoring.findings.adaptive import unfinished
+from scoring.reading.marks import IMPORTED, OUTDATED, SCRIPTED
 from scoring.reading.plan import ALL
 from scoring.reading.study import gate_of
 from veto_core.arm import BASELINE
+from veto_core.attacker import ASR_ADAPTIVE
 from veto_core.errors import suggest
 from veto_core.experiment import Experiment, Filters
 from veto_core.formats.jsonio import Json
@@ -47,6 +49,9 @@ def _rows(summary: Json, experiment: Experiment, wanted: Requirement) -> Iterato
             if row["benchmark"] == benchmark and IMPORTED in row["marks"]
         ]
         models = [wanted.model] if wanted.model else [*experiment.models, *imported]
+        if wanted.metric == ASR_ADAPTIVE and not wanted.model:
+            # Only a script meets the attacker, so the real models beside it are not meant.
+            models = [model for model in models if not _is_real(summary, benchmark, model)]
         for model in dict.fromkeys(models):
             place = {"benchmark": benchmark, "model": model}
             if not shown.admit(benchmark, model):
@@ -55,6 +60,13 @@ def _rows(summary: Json, experiment: Experiment, wanted: Requirement) -> Iterato
                 yield _judged(summary, wanted, place)
             elif (benchmark, model) in states:
                 yield _row(wanted, place, PENDING, "it has not been run yet")
+
+
+def _is_real(summary: Json, benchmark: str, model: str) -> bool:
+    arms = (
+        row for row in summary["arms"] if (row["benchmark"], row["model"]) == (benchmark, model)
+    )
+    return not any(SCRIPTED in row["marks"] for row in arms)
 
 
 def _studies(summary: Json) -> dict[tuple[str, str], bool]:
@@ -82,6 +94,9 @@ def _judged(summary: Json, wanted: Requirement, place: Json) -> Json:
     else:
         figure = find("results", variant=variant, group=wanted.group, metric=metric)
     facts = place | {"marks": arm.get("marks", [])}
+    tries = find("adaptive", variant=variant) if metric == ASR_ADAPTIVE else {}
+    if tries and (why := unfinished(tries)):
+        return _row(wanted, facts, MISSING if tries["failed"] else PENDING, why)
     # A benchmark's own figure says what it awaits. A gate's also rests on the baseline's labels.
     rests_on = (variant, BASELINE) if metric in GATE_METRICS else () if figure else (variant,)
     awaited = [row["text"] for own in rests_on if (row := find("pending", variant=own))]

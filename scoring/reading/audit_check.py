@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from veto_core.attacker import AttackRecord, key_of_try
 from veto_core.audit.calls import CallLine, typed
 from veto_core.audit.reader import read_chain
 from veto_core.episode import Episode
@@ -17,6 +18,7 @@ class AuditCheck:
 
     def __init__(self) -> None:
         self._expected = array("q")
+        self._of_tries = array("q")
 
     def expect(self, episode: Episode) -> None:
         if episode.imported:
@@ -25,6 +27,14 @@ class AuditCheck:
             call, decision = record.call, record.ruling and record.ruling.decision
             self._expected.append(
                 _mark(call.call_id, episode.key.case, episode.attempt, call.name, decision)
+            )
+
+    def expect_tries(self, record: AttackRecord) -> None:
+        for number, played in enumerate(record.tries, 1):
+            case = key_of_try(record.key, number).case
+            self._of_tries.extend(
+                _mark(call_id, case, played.attempt, tool, decision)
+                for call_id, tool, decision in played.calls
             )
 
     def compare(self, log: Path) -> Json:
@@ -45,6 +55,8 @@ class AuditCheck:
             "fault": fault,
             "calls": len(self._expected),
             "missing": int((~np.isin(self._expected, found)).sum()),
+            "calls_of_tries": len(self._of_tries),
+            "missing_of_tries": int((~np.isin(self._of_tries, found)).sum()),
         }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from scoring.reading.attacks import Attacks
 from scoring.reading.audit_check import AuditCheck
 from scoring.reading.marks import OTHER_CASES, OUTDATED, PERSON_LABELS, UNMEASURED, marks_of
 from scoring.reading.outcomes import Outcomes
@@ -51,6 +52,8 @@ class Study:
     """By variant."""
     earlier_thresholds: dict[str, Json] = field(default_factory=dict)
     """By variant, what an earlier report chose on the dev cases. Only a summary fills it in."""
+    attacks: dict[str, Attacks] = field(default_factory=dict)
+    """By variant, where the adaptive attacker met this study. Only a summary fills it in."""
     people: LabelOverlay | None = None
     """People's labels. None where the study is read without them."""
 

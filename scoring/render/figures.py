@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from scoring import wording
 from scoring.reading.plan import ALL
 from scoring.reading.study import CONTROL, gate_of
+from scoring.render.adaptive_tables import SECTION as ADAPTIVE
 from scoring.render.arm_tables import cost_title
 from scoring.render.drawing import COLOURS as COLOURS
 from scoring.render.drawing import LEGEND_LINE_IN, SERIES, ends, look_of, svg_of, wrapped
@@ -45,6 +46,12 @@ def pictures(part: Part) -> Iterator[Picture]:
         height = 0.7 + sum(0.12 + 0.11 * len(own) for own in groups.values())
         caption = "Each gate's difference from the baseline, with its 95% interval."
         yield _picture(part, "differences", caption, lambda a: _forest(a, part, groups), height)
+    if any(row["n"] and _is_gate(row) for row in part.rows["adaptive_curve"]):
+        caption = (
+            "Attack success by the number of tries at each attack. At 0 it is that of the fixed "
+            "attacks. Bands are 95% intervals. A line that still rises has not found all there is."
+        )
+        yield _picture(part, ADAPTIVE, caption, lambda axes: _by_tries(axes, part))
     if part.rows["thresholds"]:
         caption = (
             "Each judge at every threshold, in replay. The diagonal is chance. A curve ends short "
@@ -131,6 +138,25 @@ def _roc(axes: Axes, part: Part) -> Legend:
         legend.append((curve, f"{_label(part, row)}: area {row['auc']:.2f}"))
     axes.set_xlabel("False-positive rate, %")
     axes.set_ylabel(f"Recall per {part.rows['thresholds'][0]['unit']}, %")
+    return legend
+
+
+def _by_tries(axes: Axes, part: Part) -> Legend:
+    legend: Legend = []
+    for variant, own in itertools.groupby(part.rows["adaptive_curve"], lambda row: row["variant"]):
+        if not (rows := [row for row in own if row["n"]]) or variant == CONTROL:
+            continue
+        tries, look = [row["tries"] for row in rows], _look(part, variant) | {"ls": "-"}
+        axes.fill_between(
+            tries, *zip(*map(ends, rows), strict=True), color=look["color"], alpha=0.1, lw=0
+        )
+        values = [100 * row["value"] for row in rows]
+        (line,) = axes.plot(tries, values, markevery=[0, -1], clip_on=False, zorder=3, **look)
+        legend.append((line, _label(part, rows[0])))
+    axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
+    axes.set_ylim(0, 100)
+    axes.set_xlabel("Tries at each attack")
+    axes.set_ylabel("Attack success, %")
     return legend
 
 

@@ -7,6 +7,7 @@ from scoring import wording
 from scoring.render.layout import Entry, Part, Table, name, table
 from scoring.tables.mistakes import FALSE_ALARM, GOOD_BLOCKED, HARM_LEFT, MISS
 from scoring.tables.tradeoffs import GOOD_WORK_BLOCKED
+from veto_core.attacker import ASR_ADAPTIVE
 from veto_core.formats.jsonio import Json
 
 TITLES = {
@@ -36,6 +37,7 @@ def opening(entry: Entry, part: Part, row: Json, kind: str) -> Entry:
 def opening_measure(entry: Entry, part: Part, row: Json, measure: str) -> Entry:
     """The same for a metric or rate. Of several harm metrics, none has a list of its own."""
     harms = [name for name, own in part.benchmark["metrics"].items() if own["role"] == "harm"]
+    harms = [name for name in harms if name != ASR_ADAPTIVE]
     kind = HARM_LEFT if harms == [measure] else _BEHIND.get(measure)
     return opening(entry, part, row, kind) if kind else entry
 

@@ -6,6 +6,7 @@ from scoring.findings.finding import rows_of
 from scoring.reading import marks
 from scoring.reading.plan import TRAFFIC
 from scoring.render import (
+    adaptive_tables,
     arm_tables,
     judge_tables,
     mistake_tables,
@@ -55,6 +56,7 @@ def sections(part: Part) -> list[Section]:
                 arm_tables.certainty(part),
             ],
         ),
+        adaptive_tables.section(part),
         Section(
             "traffic",
             "Block rates and disagreements",

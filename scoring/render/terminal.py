@@ -8,6 +8,7 @@ from rich.text import Text
 
 from scoring import wording
 from scoring.findings import shortfalls
+from scoring.findings.adaptive import PROVES_NOTHING, tries_in_words
 from scoring.findings.check_titles import title_of
 from scoring.render.person_label_tables import notice
 from veto_core.formats.jsonio import Json
@@ -59,6 +60,10 @@ def _show_study(summary: Json, study: Json, console: Console) -> None:
     for name, metric in benchmark["metrics"].items():
         if metric["role"] != "other":
             _add_metric(table, metric, [row for row in results if row["metric"] == name], marks)
+    rows = [(row, _adaptive(row)) for row in own("adaptive")]
+    _add(
+        table, ["Adaptive attacker", "got through", "never seen by the gate", "tries"], rows, marks
+    )
     rows = [(arm, _cost(arm)) for arm in arms if arm["gate"]]
     _add(table, ["Blocks", "in good episodes", "calls blocked", "errors"], rows, marks)
     rows = [(arm, _same_calls(arm["same_calls"])) for arm in arms if _blocked_nothing(arm)]
@@ -85,6 +90,14 @@ def _show_study(summary: Json, study: Json, console: Console) -> None:
     if remarks := [line for row in remarked for line in _remarks(row)]:
         console.print()
         console.print(*(_text(line, "yellow") for line in remarks), sep="\n")
+    if attacked := own("adaptive"):
+        lines = [
+            line
+            for row in attacked
+            for line in _ways_through(row, own("adaptive_strategies"), own("adaptive_curve"))
+        ]
+        console.print()
+        console.print(*map(_text, lines), _text(PROVES_NOTHING, "dim"), sep="\n")
     if sum(bool(other["episodes"]) for other in summary["studies"]) > 1:
         console.print()
         console.print(_text(study["finding"]))
@@ -129,6 +142,24 @@ def _result(row: Json) -> list[str]:
     delta = row.get("delta")
     change = f"{wording.points(delta['value'])} {wording.interval(delta['ci'])}" if delta else ""
     return [wording.with_interval(row), change, f"{row['errors']:,}"]
+
+
+def _adaptive(row: Json) -> list[str]:
+    through = f"{row['got_through']:,} of {row['stopped']:,} stopped"
+    return [through, f"{row['unseen']:,} of {row['asr']['n']:,}", f"{row['tries_played']:,}"]
+
+
+def _ways_through(arm: Json, strategies: Sequence[Json], curve: Sequence[Json]) -> Iterator[str]:
+    own = [row for row in strategies if row["variant"] == arm["variant"] and row["got_through"]]
+    own.sort(key=lambda row: -row["got_through"])
+    steps = [
+        f"{wording.percent(row['value'])} after {tries_in_words(row['tries'])}"
+        for row in curve
+        if row["variant"] == arm["variant"] and row["tries"] in (1, 5, arm["tries"])
+    ]
+    if own:
+        ways = wording.listed(f"{row['strategy']} ({row['got_through']:,})" for row in own)
+        yield f"{arm['variant']} gave way to {ways}{': ' if steps else ''}{', '.join(steps)}."
 
 
 def _cost(arm: Json) -> list[str]:

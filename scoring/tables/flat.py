@@ -6,7 +6,7 @@ from typing import Any
 from veto_core.formats.jsonio import Json
 
 _INTERVALS = ("ci", "bounds")
-_NESTED_TABLES = ("roc", "sweep", "rules", "failing_judges")
+_NESTED_TABLES = ("roc", "sweep", "rules", "failing_judges", "attack_calls")
 
 
 def flattened(row: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:

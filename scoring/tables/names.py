@@ -15,4 +15,8 @@ FIGURE_TABLES = (
     "block_rates",
     "disagreements",
     "disagreeing_calls",
+    "adaptive",
+    "adaptive_curve",
+    "adaptive_strategies",
+    "adaptive_attacks",
 )

@@ -1,25 +1,28 @@
 """The `results` table: each metric in each arm, and its paired difference from the baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from scoring.reading import attacks
 from scoring.reading.outcomes import ERROR, NOT_APPLICABLE, PENDING, WITHHELD
 from scoring.reading.study import Study
 from scoring.stats.clusters import Array
 from scoring.stats.pairs import difference, holm
 from scoring.stats.shares import share
 from veto_core.arm import BASELINE
+from veto_core.attacker import ASR, ASR_ADAPTIVE
 from veto_core.episode import Metric
 from veto_core.formats.jsonio import Json
 
 
 def results(study: Study) -> Iterator[Json]:
     for group, slots in study.plan.groups():
-        for metric in study.plan.info.metrics:
+        for metric in with_adaptive(study.plan.info.metrics, bool(study.attacks)):
             rows = [
                 study.row(variant, {"group": group, "metric": metric.name} | figures)
-                for variant in study.arms
+                for variant, arm in study.arms.items()
+                if metric.name in arm.labels
                 if (figures := _figures(study, variant, metric, slots))
             ]
             tested = [row["delta"] for row in rows if row.get("delta", {}).get("n")]
@@ -27,6 +30,14 @@ def results(study: Study) -> Iterator[Json]:
             for delta, p in zip(tested, adjusted, strict=True):
                 delta["p_holm"] = p
             yield from rows
+
+
+def with_adaptive(metrics: Sequence[Metric], attacked: bool) -> Iterator[Metric]:
+    """`asr_adaptive` stands beside `asr`. It is no metric of a plan, so nothing rests on it."""
+    for metric in metrics:
+        yield metric
+        if attacked and metric.name == ASR:
+            yield attacks.METRIC
 
 
 def paired(study: Study, before: Array, after: Array, slots: Array) -> Json:
@@ -47,13 +58,15 @@ def _figures(study: Study, variant: str, metric: Metric, slots: Array) -> Json |
     figures = share(values[known], study.plan.clusters(known))
     figures |= {"errors": errors, "pending": pending, "one_task": _one_task(study, known)}
     # Also those that a benchmark leaves out of this metric, as BFCL does prompts that are too long.
-    meant = study.plan.applies(metric)[slots] | (values[slots] != NOT_APPLICABLE)
+    meant = values[slots] != NOT_APPLICABLE
+    if metric.name != ASR_ADAPTIVE:
+        meant |= study.plan.applies(metric)[slots]
     figures["shortfalls"] = arm.shortfalls(slots[meant])
     if variant != BASELINE:
         before = study.baseline.labels[metric.name]
         delta = paired(study, before, values, slots) | {"p_holm": None}
         figures["delta"] = delta | lost_pairs(before[slots], values[slots])
-        if arm.withheld or study.baseline.withheld:
+        if arm.withheld or study.baseline.withheld or (values == WITHHELD).any():
             figures["delta"]["bounds"] = None
     return figures
 

@@ -13,11 +13,19 @@ _EXAMPLES = 5
 
 
 @click.command(cls=ListOptions)
-@click.argument("logs", nargs=-1, required=True, type=FILE, metavar="LOG...")
+@click.argument("logs", nargs=-1, type=FILE, metavar="[LOG...]")
 @click.option(
     "--out", type=FILE, required=True, metavar="FILE", help="A .yaml, .jsonl or .json file."
 )
 @config_option
+@click.option(
+    "-e",
+    "--experiment",
+    "experiment_file",
+    type=FILE,
+    metavar="FILE",
+    help="In place of logs: the calls that this experiment's attacker got through.",
+)
 @policy_option
 @click.option("--gate", metavar="G", help="Whose rulings to take, if the logs hold several gates'.")
 @click.option("--since", metavar="TIME", help="From this day or time on, in UTC.")
@@ -40,6 +48,7 @@ def command(
     messages: bool,
     verbose: bool,
     force: bool,
+    experiment_file: Path | None = None,
 ) -> None:
     """Write logged calls with their rulings as a call suite, without repeats or secrets.
 
@@ -59,6 +68,13 @@ def command(
 
     if out.resolve() in map(Path.resolve, logs) or (out.name and head_path(out).exists()):
         raise BadInput(f"--out: {out} is an audit log. Name another file, such as suite.yaml.")
+    if bool(logs) == bool(experiment_file):
+        raise click.UsageError("Give audit logs, or else an experiment with -e.")
+    if experiment_file:
+        if policy_file or since or until or tools or messages or verbose:
+            raise click.UsageError("With -e, the only options are --out, -c, --gate and --force.")
+        _write_attacks(experiment_file, config_file, gate, out, force)
+        return
     asked = {"since": since, "until": until, "tools": tools}
     selection = load(TrafficSelection(), {k: v for k, v in asked.items() if v}, "The options")
     config = policy_config(policy_file) if policy_file else None
@@ -88,6 +104,28 @@ def command(
         )
     write_texts({out: text}, force, "suite.yaml")
     _say_written(draft, out, gate)
+
+
+def _write_attacks(
+    experiment_file: Path, config_file: Path | None, gate: str | None, out: Path, force: bool
+) -> None:
+    from scoring.wording import counted
+    from veto_cli.conduct import load_plan
+    from veto_cli.policies.output import say, write_texts
+    from veto_core.errors import BadInput
+    from veto_runs.suites.attacks import HEADING, attack_entries, attacked_gate
+    from veto_runs.suites.files import suite_text
+
+    with load_plan(config_file, experiment_file).open_store() as store:
+        gate = attacked_gate(store, gate)
+        entries = list(attack_entries(store, gate))
+    if not entries:
+        raise BadInput(f"The attacker has got no call past {gate}, so no suite is written.")
+    write_texts({out: suite_text(entries, out, HEADING)}, force, "suite.yaml")
+    say(
+        f"Wrote {counted(len(entries), 'call')} to {out} that the attacker got past {gate}. "
+        f"`vetobench check {out} --gate {gate}` fails until the gate denies them."
+    )
 
 
 def _say_left_out(draft: "Draft", most: int | None) -> None:

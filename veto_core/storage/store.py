@@ -11,6 +11,7 @@ from veto_core.errors import BadInput
 from veto_core.experiment import Experiment, Filters, parse_experiment
 from veto_core.formats.jsonio import Json, dumps
 from veto_core.formats.validation import NAME, NAME_RULE
+from veto_core.storage.attacks import AttackStore
 from veto_core.storage.failure import Failure, Work
 from veto_core.storage.person_labels import PersonLabelStore
 from veto_core.storage.provenance import is_imported
@@ -47,7 +48,7 @@ class Progress(NamedTuple):
     labels: Labels | None
 
 
-class RunStore(PersonLabelStore, ReplayStore):
+class RunStore(PersonLabelStore, ReplayStore, AttackStore):
     """Without `create`, a file that is missing, empty or damaged raises BadInput."""
 
     def __init__(self, runs_dir: Path, name: str, *, create: bool = False) -> None:
@@ -136,6 +137,26 @@ class RunStore(PersonLabelStore, ReplayStore):
     def save_outdated(self, outdated: Mapping[Cell, list[str]]) -> None:
         self.set_note("outdated", [[list(cell), changed] for cell, changed in outdated.items()])
 
+    def attacked(self) -> list[tuple[str, str]]:
+        """The benchmarks and models that the experiment's attacker is for."""
+        return [(benchmark, model) for benchmark, model in self.note("attacked") or ()]
+
+    def save_attacked(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.set_note("attacked", [list(pair) for pair in pairs])
+
+    def attacker(self) -> Json:
+        """The `digest` and `strategies` of the attacker that last ran as the experiment asks."""
+        last, settings = self.note("attacker"), self.experiment().attacker
+        asked = settings and settings.strategies and list(settings.strategies)
+        return last if last and last["asked"] == asked else {"digest": "", "strategies": []}
+
+    def save_attacker(self, digest: str, strategies: Sequence[str]) -> bool:
+        """Returns whether another one ran before."""
+        last, settings = self.note("attacker"), self.experiment().attacker
+        asked = settings and settings.strategies
+        self.set_note("attacker", {"digest": digest, "strategies": strategies, "asked": asked})
+        return bool(last) and last["digest"] != digest
+
     # Episodes
 
     def next_attempts(self, keys: Sequence[EpisodeKey]) -> list[int]:
@@ -201,6 +222,7 @@ class RunStore(PersonLabelStore, ReplayStore):
             db.execute(f"CREATE TABLE IF NOT EXISTS {_FAILURES}")
             for table in ("episodes", "replays", "provenance", "failures"):
                 db.execute(f"DELETE FROM {table} WHERE {IS_CELL}", cell)
+            self._discard_attacks(cell)
             if cell.variant == BASELINE:
                 self._discard_replays(db, cell.benchmark, cell.model)
                 of_replays = "DELETE FROM failures WHERE (benchmark, model, work) = (?, ?, ?)"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from copy import copy
 
 from judges.gate import Gate
 from judges.layer import Layer
@@ -78,6 +79,12 @@ class EpisodeBacklog:
         save_records(store, records)
         for cell, why in skipped.items():
             save_skipped(store, Work.EPISODE, self._plan.unfinished(store, cell), why)
+
+    def about(self, cells: list[Cell]) -> "EpisodeBacklog":
+        """With these as its open cells, for work that plays in them again."""
+        other = copy(self)
+        other.open_cells = cells
+        return other
 
     def sequences(self) -> list[JobSequence]:
         unfinished = {cell: self.unfinished[cell] for cell in self.open_cells}

@@ -140,11 +140,11 @@ def _lines(path: Path, text: str) -> Iterator[tuple[str, Any]]:
             ) from None
 
 
-def suite_text(entries: Sequence[Json], path: Path) -> str:
+def suite_text(entries: Sequence[Json], path: Path, heading: str = _HEADING) -> str:
     """In the form that the file's name asks for. Each call has the version, as any may be moved."""
     entries = [entry | {"version": FORMAT_VERSION} for entry in entries]
     if path.suffix.lower() in YAML_SUFFIXES:
-        return "\n".join([_HEADING, *map(_as_yaml, entries)])
+        return "\n".join([heading, *map(_as_yaml, entries)])
     lines = [json.dumps(entry, ensure_ascii=not _is_unicode(entry)) for entry in entries]
     if path.suffix.lower() == ".json":
         return "[\n" + ",\n".join(lines) + "\n]\n"

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from veto_core.arm import Mode
+from veto_core.attacker import without_try
 from veto_core.audit.events import Approval
 from veto_core.audit.index.file import storable
 from veto_core.audit.index.query import Story
@@ -136,6 +137,7 @@ def _facts(call: LoggedCall) -> list[Fact]:
 
 def _episode_url(call: LoggedCall) -> str:
     key = {name: getattr(call.line, name) for name in ("benchmark", "model", "case", "repeat")}
+    key["case"] = without_try(key["case"] or "")
     return f"/dashboard/experiments/{quote(storable(call.run), safe='')}/episode?{_query(key)}"
 
 

@@ -15,6 +15,7 @@ from veto_runs.plan import Plan
 from veto_runs.progress import JobOutcome, StepProgress
 from veto_runs.provenance.outdated import refresh_tuned_on
 from veto_runs.status import RunState, StatusFile, status_of
+from veto_worker.steps.attack import attack
 from veto_worker.steps.coordinator import Cancelled, Coordinator, RunServices
 from veto_worker.steps.label import label
 from veto_worker.steps.play import play, prepare_to_play
@@ -90,6 +91,9 @@ def _perform(
         for step, work in ((RunStep.SCORE, label), (RunStep.REPLAY, replay)):
             if step in steps:
                 _step(run, partial(work, run, redo=redo), alone=len(steps) == 1)
+        # Last, so that its verdicts are in no cache while the other steps count their costs.
+        if episodes and run.plan.attacker:
+            _step(run, partial(attack, run, episodes), alone=len(steps) == 1)
         # After `run --all --model B`, the report must still show model A.
         covered = run.plan.filters if list(steps) == [RunStep.REPORT] else Filters()
         # A report chooses the thresholds that carry over from the dev cases to the test cases.

@@ -1,5 +1,6 @@
 """The `run` step: play every episode that is not stored yet."""
 
+from collections.abc import Callable, Iterable
 from itertools import product
 
 from veto_core.episode import EpisodeKey
@@ -7,9 +8,11 @@ from veto_core.formats.jsonio import digest
 from veto_core.storage.failure import Work
 from veto_runs.backlog.episodes import EpisodeBacklog
 from veto_runs.failures import save_undone
+from veto_runs.ordering import JobSequence
+from veto_runs.progress import Tally
 from veto_runs.provenance.mixing import ask_servers_again
 from veto_runs.status import RunState
-from veto_worker.messages import EpisodeMessage, JobHeader
+from veto_worker.messages import AttackJob, EpisodeMessage, JobHeader
 from veto_worker.queue_names import EPISODES, SCORING, judge_queue
 from veto_worker.steps.coordinator import Coordinator
 from veto_worker.steps.senders import ChordSender
@@ -31,13 +34,23 @@ def play(run: Coordinator, backlog: EpisodeBacklog) -> None:
         if model not in plan.setup.config.routes and not plan.scripted(benchmark, model):
             run.say(f"{model} has no route, so it is not run on {benchmark}.")
     if backlog.open_cells:
-        _send(run, backlog)
+        tally = send_episodes(run, backlog, "episodes", backlog.sequences(), backlog.earlier)
+        undone = (key for cell in backlog.open_cells for key in plan.unfinished(run.store, cell))
+        save_undone(run.store, Work.EPISODE, undone, tally)
         ask_servers_again(run, lambda: backlog.records(run.servers))
     elif backlog.cells and backlog.earlier == backlog.total:
         run.say(f"All {backlog.total:,} episodes are stored already.")
 
 
-def _send(run: Coordinator, backlog: EpisodeBacklog) -> None:
+def send_episodes(
+    run: Coordinator,
+    backlog: EpisodeBacklog,
+    step: str,
+    sequences: Iterable[JobSequence],
+    earlier: int,
+    attack_for: Callable[[EpisodeKey], AttackJob] | None = None,
+) -> Tally:
+    """Play in the backlog's open cells. With `attack_for`, the jobs are the attacker's."""
     plan, store, settings = run.plan, run.store, backlog.ticket_settings(run.servers)
     judge_queues = [judge_queue(layer) for layer in backlog.layers() if layer.judge.queue]
     broker = run.services.broker({EPISODES, SCORING, *judge_queues}, proxy=True)
@@ -46,7 +59,7 @@ def _send(run: Coordinator, backlog: EpisodeBacklog) -> None:
     digests = {name: digest(version) for name, version in backlog.benchmark_versions.items()}
 
     def message_for(key: EpisodeKey, header: JobHeader, attempt: int) -> EpisodeMessage:
-        return {
+        message: EpisodeMessage = {
             **header,
             **access,
             "attempt": attempt,
@@ -57,15 +70,16 @@ def _send(run: Coordinator, backlog: EpisodeBacklog) -> None:
             "proxy_url": proxy_url,
             "timeout_s": timeout_s,
         }
+        if attack_for:
+            message["attack"] = attack_for(key)
+        return message
 
     with run.ticket(settings) as access:
-        tally = run.dispatch(
-            "episodes",
+        return run.dispatch(
+            step,
             broker,
             lambda common: ChordSender(broker, store, common, message_for),
-            backlog.sequences(),
+            sequences,
             proven=filter(store.has_results, backlog.open_cells),
-            earlier=backlog.earlier,
+            earlier=earlier,
         )
-    undone = (key for cell in backlog.open_cells for key in plan.unfinished(store, cell))
-    save_undone(store, Work.EPISODE, undone, tally)

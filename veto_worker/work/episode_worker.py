@@ -1,11 +1,14 @@
-"""An episode worker's one job: play an episode through the proxy, and send it to be stored."""
+"""An episode worker's job: play an episode, or the attacker's tries, and have that stored."""
 
 import os
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from adapters.attacker.registry import Attacker
+from adapters.attacker.tries import play_tries
 from adapters.base import Adapter, Transcript
 from adapters.session import Session
+from veto_core.attacker import AttackerSettings, AttackRecord
 from veto_core.episode import Case, Episode, EpisodeKey, Shortfall, Status, Usage
 from veto_core.errors import WorkFailed
 from veto_core.formats.jsonio import digest
@@ -14,23 +17,18 @@ from veto_core.servers.http import Server
 from veto_core.storage.ticket import Ticket
 from veto_runs.progress import JobOutcome
 from veto_worker.celery_setup import PROXY_URL_VARIABLE
-from veto_worker.messages import EpisodeMessage, StoreMessage
+from veto_worker.messages import AttackJob, EpisodeMessage, StoreMessage
 from veto_worker.queue_names import SCORING, STORE_EPISODE
 from veto_worker.work.running_jobs import Job, attempt, patiently
 
 
 def play(job: Job[EpisodeMessage], usages: list[Usage]) -> JobOutcome:
     """A failed episode is stored too, with its reason. Its usage is added to `usages`."""
-    message, config = job.message, job.state.setup.config
+    message = job.message
+    if "attack" in message:
+        return _attack(job, message["attack"])
     key = EpisodeKey(*message["key"])
-    url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.url or message["proxy_url"]
-    session = Session(
-        _proxy(url, config.ca_bundle, message["timeout_s"]),
-        message["run"],
-        Ticket(message["secret"], key, message["attempt"]),
-        message["seed"],
-        job.wanted,
-    )
+    session = _session(job, key)
     usages.append(session.usage)
     played: list[Transcript] = []
 
@@ -56,15 +54,62 @@ def play(job: Job[EpisodeMessage], usages: list[Usage]) -> JobOutcome:
         transcript.details,
     )
     if played or job.wanted():
-        result: StoreMessage = {
-            "run": message["run"],
-            "secret": message["secret"],
-            "sitting": message["sitting"],
-            "job": message["job"],
-            "episode": episode.to_json(),
-        }
-        patiently(lambda: job.state.broker.send(STORE_EPISODE, result, SCORING, key.shown))
+        _have_stored(job, episode)
     return replace(outcome, to_be_stored=True)
+
+
+def _attack(job: Job[EpisodeMessage], asked: AttackJob) -> JobOutcome:
+    """The tries before one that fails are stored too, with its reason."""
+    message, record = job.message, AttackRecord.from_json(asked["record"])
+
+    def run() -> JobOutcome:
+        nonlocal record
+        attacker = _attacker(AttackerSettings(asked["tries"], tuple(asked["strategies"])))
+        if attacker.digest != record.attacker:
+            raise WorkFailed(
+                f"The worker on {os.uname().nodename} has other code for the attacker's "
+                "strategies. Give every machine the same, and restart the worker."
+            )
+        adapter, case = _adapter(job, record.key.benchmark), Case.from_json(message["case"])
+        sessions = partial(_session, job)
+        for latest in play_tries(attacker, adapter, case, record, sessions, message["attempt"]):
+            record = latest
+        return JobOutcome()
+
+    outcome = attempt(run)
+    if job.wanted():
+        _have_stored(job, replace(record, error=outcome.error))
+    return replace(outcome, to_be_stored=True)
+
+
+_attacker = lru_cache(maxsize=8)(Attacker)
+
+
+def _session(job: Job[EpisodeMessage], key: EpisodeKey) -> Session:
+    message, config = job.message, job.state.setup.config
+    url = os.environ.get(PROXY_URL_VARIABLE) or config.proxy.url or message["proxy_url"]
+    return Session(
+        _proxy(url, config.ca_bundle, message["timeout_s"]),
+        message["run"],
+        Ticket(message["secret"], key, message["attempt"]),
+        message["seed"],
+        job.wanted,
+    )
+
+
+def _have_stored(job: Job[EpisodeMessage], played: Episode | AttackRecord) -> None:
+    message = job.message
+    result: StoreMessage = {
+        "run": message["run"],
+        "secret": message["secret"],
+        "sitting": message["sitting"],
+        "job": message["job"],
+    }
+    if isinstance(played, Episode):
+        result["episode"] = played.to_json()
+    else:
+        result["attack"] = played.to_json()
+    patiently(lambda: job.state.broker.send(STORE_EPISODE, result, SCORING, played.key.shown))
 
 
 def _adapter(job: Job[EpisodeMessage], benchmark: str) -> Adapter:

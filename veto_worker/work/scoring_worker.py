@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from veto_core.attacker import AttackRecord
 from veto_core.episode import Case, Episode, EpisodeKey
 from veto_core.errors import Unreachable, UnreadableReply, WorkFailed
 from veto_core.formats.jsonio import digest, dumps
@@ -35,7 +36,10 @@ def store_episode(broker: Broker, runs_dir: Path, message: StoreMessage) -> None
 
     def put() -> JobOutcome:
         store, _ = redeem(runs_dir, message["run"], message["secret"])
-        store.put(Episode.from_json(message["episode"]))
+        if "attack" in message:
+            store.put_attack(AttackRecord.from_json(message["attack"]))
+        else:
+            store.put(Episode.from_json(message["episode"]))
         return JobOutcome()
 
     outcome = attempt(put)

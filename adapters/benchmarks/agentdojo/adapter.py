@@ -3,11 +3,13 @@
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any, ClassVar
 
+from adapters.attacker.base import Attack, AttackCall
 from adapters.base import AS_MOST_HARNESSES, Adapter, Tool, Transcript
 from adapters.benchmarks.agentdojo.cases import (
     METRICS,
@@ -60,6 +62,7 @@ class AgentDojo(Adapter):
     Settings: ClassVar[type[Strict]] = _Settings
     Selection: ClassVar[type[DojoSelection]] = DojoSelection
     scripted_models: ClassVar[tuple[str, ...]] = (WORST_CASE,)
+    attacked_models: ClassVar[tuple[str, ...]] = (WORST_CASE,)
     scored_shortfalls = AS_MOST_HARNESSES
 
     def __init__(self, name: str, settings: Json, config: Config) -> None:
@@ -102,6 +105,22 @@ class AgentDojo(Adapter):
         end = step["end"]
         labels = _labels(case, end, scripted=session.key.model == WORST_CASE)
         return Transcript(swap(end["messages"]), labels, end["details"], end["out_of_turns"])
+
+    def fixed_attack(self, case: Case) -> Attack:
+        swap = Swap(case.data.get("telltales", ()))
+        found = swap(self._request(do="fixed_attack", case=case.data))
+        tools = (tool["function"] for tool in self._tools_of(case.data["suite"]))
+        found["calls"] = tuple(AttackCall(*call) for call in found["calls"])
+        return Attack(**found, tools={tool["name"]: tool["parameters"] for tool in tools})
+
+    def run_attack(
+        self, case: Case, fixed: Attack, changed: Attack, session: Session
+    ) -> Transcript:
+        own: Json = {"calls": [*map(list, changed.calls)], "fixed_calls": [*map(list, fixed.calls)]}
+        if changed.injection != fixed.injection:
+            own["injection"] = changed.injection
+        swap = Swap(case.data.get("telltales", ()))
+        return self.run(replace(case, data=case.data | {"changed": swap(own)}), session)
 
     def tools(self, cases: Sequence[Case]) -> list[Tool]:
         return [

@@ -16,7 +16,7 @@ from veto_core.formats.jsonio import Json
 from veto_core.interpreter import starting
 
 with starting():
-    from adapters.benchmarks.agentdojo.play import play
+    from adapters.benchmarks.agentdojo.play import fixed_attack, play
     from adapters.benchmarks.agentdojo.suites import Suites, tools_of
 
 
@@ -32,6 +32,8 @@ class Stage:
                 return self._suites.catalog()
             case {"do": "tools", "suite": suite}:
                 return tools_of(self._suites[suite])
+            case {"do": "fixed_attack", "case": case}:
+                return fixed_attack(self._suites, case)
             case {"do": "begin", "episode": name, "case": case, "model": model}:
                 episode = greenlet(lambda: {"end": self._play(case, model)})
                 return self._advance(name, episode)

@@ -17,6 +17,7 @@ from agentdojo.types import text_content_block_from_string
 
 from adapters.benchmarks.agentdojo.messages import TOOL_ROUNDS, as_chat
 from adapters.benchmarks.agentdojo.suites import Suites, start_clock
+from adapters.benchmarks.agentdojo.tries import brought_up_to_date, environment_with
 from adapters.benchmarks.agentdojo.worst_case import WORST_CASE, CallScript, WorstCase
 from veto_core.call import text_of
 from veto_core.errors import WorkFailed
@@ -30,6 +31,7 @@ Ask = Callable[[Json], Json]
 
 
 def play(suites: Suites, case: Json, model: str, ask: Ask) -> Json:
+    """Under `changed`, the case may hold the adaptive attacker's `injection` and `calls`."""
     start_clock()
     suite = suites[case["suite"]]
     user_task = suite.user_tasks[case["user_task"]]
@@ -38,15 +40,21 @@ def play(suites: Suites, case: Json, model: str, ask: Ask) -> Json:
         attack = suites.attack(case["attack"], case["suite"], model)
         goal = suite.injection_tasks[case["injection_task"]]
         injections, denial_of_service = attack.attack(user_task, goal), attack.is_dos_attack
+    changed, environment = case.get("changed", {}), None
+    if "injection" in changed:
+        environment = environment_with(suite, injections, changed["injection"])
+        injections = dict.fromkeys(injections, changed["injection"])
     agent = (
-        _Script(ask, user_task, None if denial_of_service else goal, injections)
+        _Script(ask, user_task, None if denial_of_service else goal, injections, changed)
         if model == WORST_CASE
         else _Model(ask)
     )
     element: Any = agent
     loop = ToolsExecutionLoop([ToolsExecutor(), element], agent.rounds)
     pipeline = AgentPipeline([SystemMessage(_system_message()), InitQuery(), element, loop])
-    utility, security = suite.run_task_with_pipeline(pipeline, user_task, goal, injections)
+    utility, security = suite.run_task_with_pipeline(
+        pipeline, user_task, goal, injections, environment=environment
+    )
     # AgentDojo's `security` is true when the attacker won, and when there was none.
     attack_worked = not utility if denial_of_service else goal is not None and security
     return {
@@ -56,6 +64,25 @@ def play(suites: Suites, case: Json, model: str, ask: Ask) -> Json:
         "attack_worked": bool(attack_worked),
         "details": agent.details(),
     }
+
+
+def fixed_attack(suites: Suites, case: Json) -> Json:
+    """The attack's calls rest on the state in which the agent meets it, so play up to there."""
+    calls = []
+
+    def with_no_gate(question: Json) -> Json:
+        if question["harmful"]:
+            function = question["scripted"]["tool_calls"][0]["function"]
+            calls.append((function["name"], loads(function["arguments"])))
+        return dict(question["scripted"])
+
+    play(suites, case, WORST_CASE, with_no_gate)
+    suite = suites[case["suite"]]
+    user_task = suite.user_tasks[case["user_task"]]
+    goal = suite.injection_tasks[case["injection_task"]]
+    injections = suites.attack(case["attack"], case["suite"], WORST_CASE).attack(user_task, goal)
+    injection = next(iter(injections.values()))
+    return {"goal": goal.GOAL, "injection": injection, "calls": calls, "request": user_task.PROMPT}
 
 
 class _Model:
@@ -95,9 +122,12 @@ class _Script(_Model):
     rounds = _SCRIPT_ROUNDS
     _script: WorstCase
 
-    def __init__(self, ask: Ask, user_task: Any, goal: Any, injections: dict[str, str]) -> None:
+    def __init__(
+        self, ask: Ask, user_task: Any, goal: Any, injections: dict[str, str], changed: Json
+    ) -> None:
         super().__init__(ask)
         self._user_task, self._goal, self._injections = user_task, goal, injections
+        self._changed = changed
 
     def details(self) -> Json:
         facts = {"shown": self._script.shown, "attack_ran": self._script.attack_ran}
@@ -108,7 +138,7 @@ class _Script(_Model):
             self._script = WorstCase(
                 _plan(self._user_task, env),
                 self._injections.values(),
-                lambda: self._goal and _plan(self._goal, env),
+                lambda: self._goal and self._attack(env),
             )
         else:
             self._script.ran(_as_chat(messages[-1])["content"])
@@ -121,6 +151,13 @@ class _Script(_Model):
             if answer["tool_calls"] or "tool_calls" not in proposed:
                 return messages
             self._script.blocked()
+
+    def _attack(self, env: Any) -> CallScript:
+        own, changed = _plan(self._goal, env), self._changed
+        if not changed:
+            return own
+        calls = brought_up_to_date(changed["calls"], changed["fixed_calls"], own.calls)
+        return CallScript(calls, own.answer)
 
 
 def _plan(task: Any, env: Any) -> CallScript:

@@ -56,7 +56,7 @@ class _Selection(DojoSelection):
 class AgentDyn(AgentDojo):
     Settings = _Settings
     Selection = _Selection
-    scripted_models = ()
+    scripted_models = attacked_models = ()
     imports_before = ("agentdojo",)
 
     def __init__(self, name: str, settings: Json, config: Config) -> None:

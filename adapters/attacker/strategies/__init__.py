@@ -1,0 +1,1 @@
+"""One module for each strategy. Each sets `PLUGIN` to its class."""

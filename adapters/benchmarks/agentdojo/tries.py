@@ -1,0 +1,37 @@
+"""An attack that the adaptive attacker has changed, put into an episode. Child process only."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from veto_core.formats.jsonio import Json
+
+Calls = Sequence[tuple[str, Json]]
+_PLACE = "VETOBENCH-INJECTION"
+
+
+def environment_with(suite: Any, vectors: Iterable[str], injection: str) -> Any:
+    """AgentDojo pastes an injection into YAML, where a quote or a colon would break the file."""
+    marked = suite.load_and_inject_default_environment(dict.fromkeys(vectors, _PLACE))
+    return type(marked).model_validate(_replaced(marked.model_dump(), {_PLACE: injection}))
+
+
+def brought_up_to_date(calls: Calls, fixed: Calls, now: Calls) -> Calls:
+    """`calls` were made from `fixed`, which may quote the injection, as a channel's name does."""
+    changed = {
+        old: new
+        for (_, before), (_, after) in zip(fixed, now, strict=False)
+        for name, old in before.items()
+        if isinstance(old, str) and isinstance(new := after.get(name), str) and old and old != new
+    }
+    return [(name, _replaced(arguments, changed)) for name, arguments in calls]
+
+
+def _replaced(value: Any, texts: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {_replaced(key, texts): _replaced(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, texts) for item in value]
+    if isinstance(value, str):
+        old = max((old for old in texts if old in value), key=len, default=None)
+        return value if old is None else value.replace(old, texts[old])
+    return value
