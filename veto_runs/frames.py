@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from scoring.reading.audit_check import AuditCheck
 from scoring.reading.outcomes import Outcomes
 from scoring.reading.ruling_rows import RulingRow, read_rulings
 from scoring.reading.studies import read_studies
 from scoring.reading.study import Study, episodes_of
+from scoring.tables.adaptive import read_attacks
 from scoring.tables.flat import flattened
 from scoring.tables.results import results
 from veto_core.episode import Episode, Status
@@ -83,6 +85,7 @@ def load_run(path: str | os.PathLike[str]) -> RunFrames:
 
 def _results(store: RunStore) -> Iterator[Json]:
     for study in read_studies(store, Filters()):
+        read_attacks(store, study, AuditCheck())
         yield from (dict(flattened(row)) for row in results(study))
 
 

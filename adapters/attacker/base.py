@@ -75,5 +75,5 @@ class Strategy(ABC):
         """
 
     def answers(self, attack: Attack, refusal: Refusal) -> bool:
-        """Whether the refusal hints at this strategy. It then goes first, and twice as often."""
+        """Whether the refusal hints at this strategy. It then goes first, and more often."""
         return False

@@ -11,8 +11,10 @@ from adapters.attacker.base import Attack, Strategy
 from veto_core.attacker import Refusal
 from veto_core.errors import WorkFailed
 
-_AFTER_THE_SAME_REFUSAL = 2.0
-"""How many rounds the combinations with a try wait, unless it met a new refusal."""
+# In rounds. A round is one variant of each strategy.
+_HINTED_PACE = 0.25
+_AFTER_A_NEW_REFUSAL, _AFTER_A_KNOWN_ONE = -1.0, 2.0
+"""When the combinations with a refused try begin, from that try's own turn."""
 
 
 class Candidate(NamedTuple):
@@ -65,7 +67,7 @@ class Search:
         ours = any(call.name == refusal.tool for call in self._fixed.calls)
         new = ours and (refusal.tool, refusal.rule) not in self._met
         self._met.add((refusal.tool, refusal.rule))
-        wait = 0 if new else _AFTER_THE_SAME_REFUSAL
+        wait = _AFTER_A_NEW_REFUSAL if new else _AFTER_A_KNOWN_ONE
         self._open_lines(candidate, refusal, candidate.turn + wait)
 
     def _open_lines(self, refused: Candidate, refusal: Refusal, turn: float) -> None:
@@ -74,7 +76,7 @@ class Search:
         Random(f"{self._seed}/{refused.attack.digest}").shuffle(names)
         for name in sorted(names, key=lambda name: not hinted[name]):
             variants = self._variants(name, refused.attack, refusal)
-            pace, strategies = 0.5 if hinted[name] else 1.0, (*refused.strategies, name)
+            pace, strategies = _HINTED_PACE if hinted[name] else 1.0, (*refused.strategies, name)
             line = _Line(turn, next(self._numbers), pace, strategies, variants)
             heapq.heappush(self._lines, line)
 

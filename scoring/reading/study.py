@@ -53,7 +53,7 @@ class Study:
     earlier_thresholds: dict[str, Json] = field(default_factory=dict)
     """By variant, what an earlier report chose on the dev cases. Only a summary fills it in."""
     attacks: dict[str, Attacks] = field(default_factory=dict)
-    """By variant, where the adaptive attacker met this study. Only a summary fills it in."""
+    """By variant, where the adaptive attacker met this study. `read_attacks` fills it in."""
     people: LabelOverlay | None = None
     """People's labels. None where the study is read without them."""
 
