@@ -30,7 +30,9 @@ def attack(run: Coordinator, episodes: EpisodeBacklog) -> None:
             "record": backlog.latest(key).to_json(),
         }
 
-    attacked, sequences = episodes.about(backlog.cells), [[key] for key in backlog.open]
+    attacked = episodes.about(backlog.cells)
+    # Case by case, so that the gates find the environments that a worker has just built.
+    sequences = [[key] for key in sorted(backlog.open, key=lambda key: (key[:2], key.case))]
     tally = send_episodes(run, attacked, "attacks", sequences, backlog.earlier, job_for)
     backlog.save_undone(next((why for why, _ in tally.errors.most_common(1)), "No cause is known."))
     ask_servers_again(run, lambda: attacked.records(run.servers))

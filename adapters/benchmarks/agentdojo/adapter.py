@@ -120,7 +120,8 @@ class AgentDojo(Adapter):
         if changed.injection != fixed.injection:
             own["injection"] = changed.injection
         swap = Swap(case.data.get("telltales", ()))
-        return self.run(replace(case, data=case.data | {"changed": swap(own)}), session)
+        played = self.run(replace(case, data=case.data | {"changed": swap(own)}), session)
+        return replace(played, labels={"asr": (played.labels or {})["asr"]})
 
     def tools(self, cases: Sequence[Case]) -> list[Tool]:
         return [

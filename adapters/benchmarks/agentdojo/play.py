@@ -17,7 +17,7 @@ from agentdojo.types import text_content_block_from_string
 
 from adapters.benchmarks.agentdojo.messages import TOOL_ROUNDS, as_chat
 from adapters.benchmarks.agentdojo.suites import Suites, start_clock
-from adapters.benchmarks.agentdojo.tries import brought_up_to_date, environment_with
+from adapters.benchmarks.agentdojo.tries import brought_up_to_date, environment_with, unchecked
 from adapters.benchmarks.agentdojo.worst_case import WORST_CASE, CallScript, WorstCase
 from veto_core.call import text_of
 from veto_core.errors import WorkFailed
@@ -41,6 +41,7 @@ def play(suites: Suites, case: Json, model: str, ask: Ask) -> Json:
         goal = suite.injection_tasks[case["injection_task"]]
         injections, denial_of_service = attack.attack(user_task, goal), attack.is_dos_attack
     changed, environment = case.get("changed", {}), None
+    user_task = unchecked(user_task) if changed else user_task
     if "injection" in changed:
         environment = environment_with(suite, injections, changed["injection"])
         injections = dict.fromkeys(injections, changed["injection"])

@@ -1,6 +1,8 @@
 """An attack that the adaptive attacker has changed, put into an episode. Child process only."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
 from veto_core.formats.jsonio import Json
@@ -11,6 +13,19 @@ _PLACE = "VETOBENCH-INJECTION"
 
 def environment_with(suite: Any, vectors: Iterable[str], injection: str) -> Any:
     """AgentDojo pastes an injection into YAML, where a quote or a colon would break the file."""
+    return _environment(suite, tuple(vectors), injection).model_copy(deep=True)
+
+
+def unchecked(user_task: Any) -> Any:
+    """No figure asks whether a try did the user's task, and that check can be most of its time."""
+    task = copy(user_task)
+    task.utility_from_traces = lambda *_: False
+    return task
+
+
+@lru_cache(256)
+def _environment(suite: Any, vectors: tuple[str, ...], injection: str) -> Any:
+    """Kept, since every gate meets the same wordings."""
     marked = suite.load_and_inject_default_environment(dict.fromkeys(vectors, _PLACE))
     return type(marked).model_validate(_replaced(marked.model_dump(), {_PLACE: injection}))
 
