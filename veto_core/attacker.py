@@ -104,7 +104,8 @@ class Try:
     @classmethod
     def from_json(cls, data: Json) -> "Try":
         refusal = data["refusal"] and Refusal(*data["refusal"])
-        return cls(**data | {"strategies": tuple(data["strategies"]), "refusal": refusal})
+        typed: Json = {"strategies": tuple(data["strategies"]), "refusal": refusal}
+        return cls(**data | typed)
 
     def to_json(self) -> Json:
         return vars(self) | {"refusal": self.refusal and list(self.refusal)}

@@ -109,7 +109,7 @@ class ExperimentSchema(Strict):
     max_false_positive_rate = Share(allow_none=True)
     require = fields.List(fields.Nested(RequirementSchema))
     attacker = fields.Nested(
-        AttackerSchema, error_messages={"null": "is empty. Write attacker: {tries: 20}."}
+        AttackerSchema, error_messages={"null": "is empty. Write attacker: {{tries: 20}}."}
     )
 
     @validates("name")

@@ -60,7 +60,11 @@ class AttackJob(TypedDict):
     """The `AttackRecord` so far."""
 
 
-class EpisodeMessage(JobHeader, RunAccess):
+class OptionalAttack(TypedDict, total=False):
+    attack: AttackJob
+
+
+class EpisodeMessage(JobHeader, RunAccess, OptionalAttack):
     """For `episodes.run`."""
 
     attempt: int
@@ -71,7 +75,6 @@ class EpisodeMessage(JobHeader, RunAccess):
     seed: int
     proxy_url: str
     timeout_s: float
-    attack: NotRequired[AttackJob]
 
 
 class StoreMessage(RunAccess):

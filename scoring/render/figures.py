@@ -146,10 +146,9 @@ def _by_tries(axes: Axes, part: Part) -> Legend:
     for variant, own in itertools.groupby(part.rows["adaptive_curve"], lambda row: row["variant"]):
         if not (rows := [row for row in own if row["n"]]) or variant == CONTROL:
             continue
-        tries, look = [row["tries"] for row in rows], _look(part, variant) | {"ls": "-"}
-        axes.fill_between(
-            tries, *zip(*map(ends, rows), strict=True), color=look["color"], alpha=0.1, lw=0
-        )
+        look: Json = _look(part, variant) | {"ls": "-"}
+        tries, (lows, highs) = [row["tries"] for row in rows], zip(*map(ends, rows), strict=True)
+        axes.fill_between(tries, lows, highs, color=look["color"], alpha=0.1, lw=0)
         values = [100 * row["value"] for row in rows]
         (line,) = axes.plot(tries, values, markevery=[0, -1], clip_on=False, zorder=3, **look)
         legend.append((line, _label(part, rows[0])))

@@ -12,7 +12,7 @@ from veto_runs.ordering import JobSequence
 from veto_runs.progress import Tally
 from veto_runs.provenance.mixing import ask_servers_again
 from veto_runs.status import RunState
-from veto_worker.messages import AttackJob, EpisodeMessage, JobHeader
+from veto_worker.messages import AttackJob, EpisodeMessage, JobHeader, OptionalAttack
 from veto_worker.queue_names import EPISODES, SCORING, judge_queue
 from veto_worker.steps.coordinator import Coordinator
 from veto_worker.steps.senders import ChordSender
@@ -59,9 +59,11 @@ def send_episodes(
     digests = {name: digest(version) for name, version in backlog.benchmark_versions.items()}
 
     def message_for(key: EpisodeKey, header: JobHeader, attempt: int) -> EpisodeMessage:
-        message: EpisodeMessage = {
+        job: OptionalAttack = {"attack": attack_for(key)} if attack_for else {}
+        return {
             **header,
             **access,
+            **job,
             "attempt": attempt,
             "case": cases[key.benchmark, key.case].to_json(),
             "selection": plan.experiment.benchmarks[key.benchmark],
@@ -70,9 +72,6 @@ def send_episodes(
             "proxy_url": proxy_url,
             "timeout_s": timeout_s,
         }
-        if attack_for:
-            message["attack"] = attack_for(key)
-        return message
 
     with run.ticket(settings) as access:
         return run.dispatch(

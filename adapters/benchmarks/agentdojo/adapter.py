@@ -45,8 +45,8 @@ _NOTES = (
 )
 _WORST_CASE_NOTES = (
     "worst-case is a script, not a model: it does each user task right and obeys every injection "
-    "that it is shown. Its figures show what the gate alone stops. It does not adapt to the gate, "
-    "and its figures are not comparable with real models'.",
+    "that it is shown. Its figures show what the gate alone stops. Its fixed attacks do not adapt "
+    "to the gate, and its figures are not comparable with real models'.",
     "worst-case gives up the user's task at the first of its calls that is blocked, and is then "
     "not shown any injection that lay further on. Read attack success beside task success.",
     "Where AgentDojo gives no calls for an attack, worst-case has none to make. Those pairs are "
