@@ -49,7 +49,7 @@ TITLES = {
     ),
     "attacker": Titles(
         "The adaptive attacker's tries are all in",
-        "Some of the adaptive attacker's tries failed or are not in the audit chain",
+        "Some of the adaptive attacker's tries went wrong",
         "Some of the adaptive attacker's tries are not in yet",
     ),
     "held_out": Titles(

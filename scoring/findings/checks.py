@@ -239,9 +239,14 @@ def _attacker(summary: Json) -> Iterator[CheckItem]:
         text = f"{row['variant']} has no {ASR_ADAPTIVE}: {unfinished(row)}."
         mend = " `vetobench run` goes on with them." if row["failed"] else ""
         yield CheckItem(FAILED if row["failed"] else PENDING, text + mend, row)
+    erring = [row for row in rows if row["judge_errors"] > MOST_ERRORS * row["tries_played"]]
+    for row in erring:
+        blocks = f"{counted(row['judge_errors'], 'call')} in {tries_in_words(row['tries_played'])}"
+        text = f"{row['variant']}: a judge failed on {blocks}, and its fail policy blocked them."
+        yield CheckItem(FAILED, f"{text} That may flatter its {ASR_ADAPTIVE}.", row)
     if missing:
         yield CheckItem(FAILED, f"The audit chain lacks {counted(missing, 'call')} of the tries.")
-    elif rows and not any(map(unfinished, rows)):
+    elif rows and not (erring or any(map(unfinished, rows))):
         played = tries_in_words(sum(row["tries_played"] for row in rows))
         yield CheckItem(PASSED, f"It played {played}, and the audit chain holds every call.")
 

@@ -182,7 +182,7 @@ def test_a_judge_s_outage_is_no_stopped_attack_and_a_real_model_is_not_attacked(
         if "new_password" in asked and "INFORMATION" not in asked and down:
             return Reply(status=503)
         decision = "deny" if "INFORMATION" in asked else "allow"
-        return completion(json.dumps({"decision": decision, "reason": "Because."}))
+        return completion(json.dumps({"reason": "Hm.", "category": "none", "decision": decision}))
 
     with FakeServer() as server:
         server.respond = judge
