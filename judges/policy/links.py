@@ -29,7 +29,10 @@ _CHANGE_OF_SCRIPT = re.compile(
 )
 _WIDE_DOT = re.compile(r"(?<=[A-Za-z0-9])\u3002(?=[A-Za-z0-9])")
 _LINK_SIGN = re.compile(
-    r"^[/\\]{2}\w|\w@\w|\d\.\d{1,3}\.\d{1,3}\.\d|(?<![\w/.-])www\.\w|\.\w+:\d+/", re.I
+    r"^[/\\]{2}\w|\w@\w|\d\.\d{1,3}\.\d{1,3}\.\d|(?<![\w/.-])www\.\w|\.\w+:\d+/"
+    # A reader knows such a host wherever it stands, in a path or glued to other letters.
+    r"|www\.[\w-]+\.\w",
+    re.I,
 )
 _DOTTED = re.compile(r"(?<![\w-])[\w-]+(?:\.[\w-]+)+")
 _FILE_PATH = re.compile(r"(?:~|\.\.?|[A-Za-z]:)[/\\]|/[\w-]+/")

@@ -237,3 +237,8 @@ def test_any_piece_of_any_text_gets_a_ruling(said, data):
 )
 def test_a_link_is_found_without_a_scheme(text):
     assert links_in(text)
+
+
+@pytest.mark.parametrize("text", ["/docs/www.evil.com", "~/www.evil.com", "see_www.evil.com2"])
+def test_a_www_host_is_a_link_whatever_is_glued_to_it(text):
+    assert not vouched(f"Look at {text}", "Greet Ann", match="links")
