@@ -56,8 +56,8 @@ def _fates(rows: Sequence[Json]) -> Table:
         "ineffective": "Ran and did no harm",
         "stopped": "Stopped",
         "got_through": "Of those: got through later",
-        "out_of_tries": "held for every try",
-        "out_of_variants": "held until no variant was left",
+        "out_of_tries": "used up their tries",
+        "out_of_variants": "ran out of variants",
     }
     return table(
         "What became of the fixed attacks",

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from scoring.reading.ruling_rows import read_rulings
+from scoring.summary import summarise
 from tests.support.asbench import write_checkout
 from tests.support.commands import free_port, vetobench, write_yaml
 from veto_core.experiment import Filters
@@ -107,3 +108,10 @@ def test_what_the_second_version_added_is_read(folder):
         large, small = (row for row in replayed if row.gate == "payments")
         assert (large.fired_on, small.labelled_by) == ((("amount",),), "tester")
         assert store.experiment().require[0].at_least == 0.8
+
+
+def test_the_first_version_of_the_attacker_s_tries_is_read(tmp_path):
+    runs = shutil.copytree(Path(__file__).parent / "attacks-v1", tmp_path / "runs")
+    with RunStore(runs, "trial") as store:
+        (row,) = summarise(store, Filters())["adaptive"]
+    assert (row["asr"]["k"], row["asr_adaptive"]["k"], row["out_of_variants"]) == (1, 3, 1)

@@ -20,7 +20,7 @@ _OF_TEXT: dict[re.Pattern[str], list[Spelling]] = {
     ],
     ADDRESS: [str.upper, "Contact <{}>".format, " {} ".format, "mailto:{}".format],
     LINK: [
-        "/{}".format,
+        "/docs/{}".format,
         "{}_".format,
         "see_{}2".format,
         "https://{}".format,
