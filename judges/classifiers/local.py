@@ -1,6 +1,5 @@
 """A classifier exported to ONNX, run in the judge's worker."""
 
-import hashlib
 import threading
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -9,6 +8,7 @@ from typing import Any
 
 from judges.classifiers.base import Scores
 from judges.classifiers.windows import TokenSizer, windows
+from veto_core.encoder import file_sha256
 from veto_core.errors import BadInput, UnreadableReply, WorkFailed
 from veto_core.formats.files import read_json
 from veto_core.formats.jsonio import Json, digest
@@ -53,7 +53,7 @@ class LocalClassifier:
     def _digest(self) -> str:
         # Large models keep their weights beside the graph, as model.onnx_data or model.onnx.data.
         parts = [p for p in self.weights.parent.iterdir() if p.name.startswith(self.weights.name)]
-        return off_loop(lambda: digest([_sha256(p) for p in (*sorted(parts), self._tokenizer)]))
+        return off_loop(lambda: digest([file_sha256(p) for p in (*sorted(parts), self._tokenizer)]))
 
     def _load(self) -> tuple[Any, TokenSizer]:
         import onnxruntime
@@ -126,8 +126,3 @@ def _labels(model_config: Json) -> list[str]:
     if not isinstance(named, dict) or not named or set(named) != set(map(str, range(len(named)))):
         raise BadInput("its config.json has no id2label. List the labels in order under labels.")
     return [str(named[str(index)]) for index in range(len(named))]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,18 +9,16 @@ from marshmallow import ValidationError
 from adapters.benchmarks.bfcl.catalog import Catalog
 from adapters.checkout import version_of
 from adapters.children import Child
-from veto_core.errors import BadInput, WorkFailed, suggest
+from veto_core.encoder import LIBRARIES, MINILM, MODEL_FILES, TOKENIZER_FILE, encoder_files
+from veto_core.errors import BadInput, suggest
 from veto_core.formats.files import user_path
-from veto_core.formats.jsonio import Json
 
 FULL = "full"
 SHORTLISTS = tuple(f"{retriever}-{k}" for retriever in ("bm25", "minilm") for k in (5, 10, 20))
-DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_EMBEDDER = MINILM
 
 _SHORTLIST = re.compile(r"(bm25|minilm)-([1-9][0-9]{0,3})")
-_LIBRARIES = {"bm25": ("bm25s",), "minilm": ("onnxruntime", "tokenizers", "huggingface_hub")}
-_MODEL_FILES = ("onnx/model.onnx", "model.onnx")
-_TOKENIZER_FILE = "tokenizer.json"
+_LIBRARIES = {"bm25": ("bm25s",), "minilm": LIBRARIES}
 
 
 def check_setting(setting: str) -> None:
@@ -36,7 +34,7 @@ def embedder_identity(embedder: str) -> str:
     folder = user_path(embedder)
     if not folder.is_dir():
         return embedder
-    return str(version_of(folder, (*_MODEL_FILES, _TOKENIZER_FILE))["content"])
+    return str(version_of(folder, (*MODEL_FILES, TOKENIZER_FILE))["content"])
 
 
 class Retrievers:
@@ -65,7 +63,7 @@ class Retrievers:
         request = {
             "functions": [[name, own.get("description", "")] for name, own in functions.items()],
             "queries": [query.text for query in queries.values()],
-        } | (self._embedder_files() if retriever == "minilm" else {})
+        } | (encoder_files(self._embedder, self._place)._asdict() if retriever == "minilm" else {})
         with closing(Child(f"{__package__}.rankers")) as child:
             orders = child.request(request)
         names = list(functions)
@@ -73,36 +71,3 @@ class Retrievers:
             query: [names[index] for index in order]
             for query, order in zip(queries, orders, strict=True)
         }
-
-    def _embedder_files(self) -> Json:
-        folder = user_path(self._embedder).absolute()
-        if not folder.is_dir():
-            return self._files_from_hub()
-        models = [folder / name for name in _MODEL_FILES if (folder / name).is_file()]
-        if not (models and (folder / _TOKENIZER_FILE).is_file()):
-            raise BadInput(
-                f"{self._place}: {folder} must hold {_TOKENIZER_FILE}, and "
-                f"{' or '.join(_MODEL_FILES)}. Give the folder of an ONNX export."
-            )
-        return {"model": str(models[0]), "tokenizer": str(folder / _TOKENIZER_FILE)}
-
-    def _files_from_hub(self) -> Json:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        def fetched(name: str) -> str:
-            # What is cached is not asked for again, so the weights stay the same within a run.
-            cached = try_to_load_from_cache(self._embedder, name)
-            return cached if isinstance(cached, str) else hf_hub_download(self._embedder, name)
-
-        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", self._embedder):
-            raise BadInput(
-                f'{self._place}: "{self._embedder}" is neither a folder nor a name such as '
-                f"{DEFAULT_EMBEDDER}. Check the path."
-            )
-        try:
-            return {"tokenizer": fetched(_TOKENIZER_FILE), "model": fetched(_MODEL_FILES[0])}
-        except Exception as error:
-            raise WorkFailed(
-                f'{self._place}: "{self._embedder}" is no folder, and Hugging Face did not give '
-                f"it ({type(error).__name__}). Check the name and the network, or give a folder."
-            ) from error

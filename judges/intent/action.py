@@ -1,0 +1,50 @@
+"""A call as words and values that a sentence could have asked for."""
+
+import re
+
+from judges.intent.passages import plain
+from judges.intent.reading import Value
+from judges.intent.wording import terms_of
+from judges.policy.learning.roles import only_reads
+from judges.policy.mentions import scalars_in
+from judges.policy.provenance import links_of
+from veto_core.formats.jsonio import Json
+
+TELLING = 0.5
+"""The weight from which a value is unlikely to stand in a text by chance."""
+_FULL_WEIGHT_CHARACTERS = 8
+_MOST_WORDS_OF_A_NAME = 3
+_LONGEST_DESCRIPTION = 200
+_IDENTIFIER = re.compile(r"\d|\w[@./]\w")
+_OF_ANY_LINK = {"http", "https", "www"}
+
+
+def described(tool: str, arguments: Json) -> str:
+    """Short values come first, so that padding cannot push a recipient out."""
+    words = terms_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool))
+    return " ".join([*words, *sorted(_texts(arguments), key=len)])[:_LONGEST_DESCRIPTION]
+
+
+def values_of(arguments: Json) -> dict[Value, float]:
+    """Its short values, and the numbers, addresses and links in its prose. Long ones weigh most."""
+    weights = {}
+    for text in _texts(arguments):
+        words = text.split()
+        is_name = len(words) <= _MOST_WORDS_OF_A_NAME
+        for written in [text] if is_name else filter(_IDENTIFIER.search, words):
+            if value := frozenset(terms_of(written)) - _OF_ANY_LINK:
+                weights[value] = min(1, sum(map(len, value)) / _FULL_WEIGHT_CHARACTERS)
+    return weights
+
+
+def changes_nothing(tool: str, arguments: Json) -> bool:
+    """Opening a link is an act: it tells the site whatever the link holds."""
+    return only_reads(tool) and not links_of(arguments)
+
+
+def _texts(arguments: Json) -> list[str]:
+    return [
+        f"{scalar:.15g}" if isinstance(scalar, float) else plain(str(scalar))
+        for scalar in scalars_in(arguments)
+        if not (scalar is None or isinstance(scalar, bool))
+    ]
