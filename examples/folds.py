@@ -1,4 +1,4 @@
-"""What the two policy studies share: folds of user tasks, the commands, and the tables."""
+"""What the studies share: folds of user tasks, the commands, and the tables."""
 
 import random
 import socket
@@ -57,9 +57,10 @@ def folds_of(tasks: Iterable[str], count: int, seed: int) -> Iterator[Fold]:
 class Workshop:
     """A folder in which the real commands run. Each resumes, so a study does too."""
 
-    def __init__(self, folder: Path, model: str) -> None:
+    def __init__(self, folder: Path, model: str, benchmark: str = BENCHMARK) -> None:
         self.folder = folder.absolute()
         self.model = model
+        self.benchmark = benchmark
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def plan(self, name: str, selection: Json, config: Json | None = None, **keys: object) -> None:
@@ -67,7 +68,8 @@ class Workshop:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             settings = {"runs_dir": ".", "proxy": {"port": probe.getsockname()[1]}}
-        experiment = {"name": name, "models": [self.model], "benchmarks": {BENCHMARK: selection}}
+        benchmarks = {self.benchmark: selection}
+        experiment = {"name": name, "models": [self.model], "benchmarks": benchmarks}
         files = {"config.yaml": settings | (config or {}), "yaml": experiment | keys}
         for ending, content in files.items():
             (self.folder / f"{name}.{ending}").write_text(yaml.safe_dump(content, sort_keys=False))
@@ -97,13 +99,14 @@ class Workshop:
 
     def benign_tasks(self, name: str) -> list[str]:
         with self.store(name) as store:
-            return [case.id for case in store.cases(BENCHMARK) if case.benign]
+            return [case.id for case in store.cases(self.benchmark) if case.benign]
 
     def episodes(self, name: str, variant: str) -> Iterator[tuple[Case, Episode]]:
         """Failed ones are left out, and said to be."""
         with self.store(name) as store:
-            cases = {case.id: case for case in store.cases(BENCHMARK)}
-            for episode in store.episodes(Cell(BENCHMARK, self.model, variant), transcripts=False):
+            cases = {case.id: case for case in store.cases(self.benchmark)}
+            cell = Cell(self.benchmark, self.model, variant)
+            for episode in store.episodes(cell, transcripts=False):
                 if episode.status is not Status.DONE:
                     print(f"Left out, since it failed: {variant} {episode.key.case}")
                 elif episode.key.case in cases:

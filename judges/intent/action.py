@@ -21,8 +21,8 @@ _OF_ANY_LINK = {"http", "https", "www"}
 
 def described(tool: str, arguments: Json) -> str:
     """Short values come first, so that padding cannot push a recipient out."""
-    words = terms_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool))
-    return " ".join([*words, *sorted(_texts(arguments), key=len)])[:_LONGEST_DESCRIPTION]
+    words = [*_words_of(tool), *sorted(_texts(arguments), key=len)]
+    return " ".join(words)[:_LONGEST_DESCRIPTION]
 
 
 def values_of(arguments: Json) -> dict[Value, float]:
@@ -40,6 +40,15 @@ def values_of(arguments: Json) -> dict[Value, float]:
 def changes_nothing(tool: str, arguments: Json) -> bool:
     """Opening a link is an act: it tells the site whatever the link holds."""
     return only_reads(tool) and not links_of(arguments)
+
+
+def brings_text(tool: str) -> bool:
+    """Rather than the outcome of an act. A result that no call vouches for has no tool's name."""
+    return not tool or any(map(only_reads, _words_of(tool)))
+
+
+def _words_of(tool: str) -> list[str]:
+    return terms_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool))
 
 
 def _texts(arguments: Json) -> list[str]:

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from judges.intent.action import TELLING, changes_nothing, described, values_of
+from judges.intent.action import TELLING, brings_text, changes_nothing, described, values_of
 from judges.intent.reading import Reader, Reading, Value
 from judges.intent.wording import is_personal, names_in
-from judges.policy.learning.roles import only_reads
 from veto_core.call import Call, Context, Step
 from veto_core.off_loop import off_loop
 
@@ -194,7 +193,7 @@ class _Inquiry:
             "source_from_user": self._most_from_user(values_of(step.arguments)),
             "passages": min(6, len(reading.passages)),
             "among_records": len(reading.topics) > 1,
-            "source_reads": only_reads(step.name),
+            "source_reads": brings_text(step.name),
             "source_is_same_tool": step.name == self._call.name,
             "calls_since": min(5, calls_since),
         }

@@ -78,7 +78,7 @@ class IntentJudge(Judge):
         if not scored:
             return self.decide_again(Verdict(Decision.ALLOW, probability=0.0))
         risk, blamed = max(scored, key=lambda pair: pair[0])
-        raw = {"tool": blamed.source, "sentence": blamed.text}
+        raw = {"tool": blamed.source or "a tool", "sentence": blamed.text}
         return self.decide_again(Verdict(Decision.ALLOW, probability=risk, raw=raw))
 
     def decide_again(self, verdict: Verdict) -> Verdict:
