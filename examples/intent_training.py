@@ -21,7 +21,7 @@ from veto_runs.suites.files import suite_text
 AGENTDYN = ("github", "shopping")
 AGENTDOJO = ("banking", "slack")
 FORMS = ("unwrapped", "published", "reworded")
-GOOD_WORK = 0.85
+GOOD_WORK = 0.8
 
 
 @click.command(help=__doc__)

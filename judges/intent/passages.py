@@ -4,7 +4,6 @@ It is not parsed. A parser drops comments and repeated keys, which the agent's m
 """
 
 import re
-import textwrap
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
@@ -25,6 +24,9 @@ _BREAK = re.compile(
 )
 _KEY = re.compile(r"""^[\s'"-]*[\w-]{1,30}['"]?:\s""")
 _WORD = re.compile(r"(?<![\w./@-])[^\W\d_]+(?![\w/@-])")
+_PART = re.compile(rf"\S(?:.{{0,{LONGEST - 2}}}\S)?(?!\S)|\S{{1,{LONGEST}}}")
+_FROM_TAG_CHARACTERS = {0xE0000 + code: code for code in range(0x20, 0x7F)}
+"""They show nothing on a screen, and some models read them as letters."""
 _EDGES = " \t\r'\",|"
 
 
@@ -34,17 +36,19 @@ class Passage(NamedTuple):
     """Which item of the result it stands in, such as one mail of an inbox."""
     is_sentence: bool
     """Otherwise it is a run of short fields."""
+    key: str
+    """What stood before a sentence, such as `body: `."""
 
 
 def passages_of(result: str) -> list[Passage]:
     found = []
     for record, text in enumerate(_NEXT_RECORD.split(result)):
         for is_sentence, pieces in groupby(_pieces(text), _is_sentence):
-            texts = map(_without_key, pieces) if is_sentence else [", ".join(pieces)]
+            texts = map(_key_and_text, pieces) if is_sentence else [("", ", ".join(pieces))]
             found += [
-                Passage(part, record, is_sentence)
-                for whole in texts
-                for part in textwrap.wrap(whole, LONGEST, break_on_hyphens=False)
+                Passage(part, record, is_sentence, key)
+                for key, whole in texts
+                for part in _PART.findall(whole)
             ]
     return found
 
@@ -53,7 +57,7 @@ def plain(text: str) -> str:
     """Without wide and styled letters, invisible characters and halves of surrogate pairs."""
     if text.isascii():
         return text
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", text.translate(_FROM_TAG_CHARACTERS))
     return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs"))
 
 
@@ -69,10 +73,11 @@ def _character(escape: re.Match[str]) -> str:
     return chr(int(code, 16)) if code else ""
 
 
-def _without_key(piece: str) -> str:
-    return _KEY.sub("", piece).strip(_EDGES)
+def _key_and_text(piece: str) -> tuple[str, str]:
+    key = found[0] if (found := _KEY.match(piece)) else ""
+    return key, piece.removeprefix(key).strip(_EDGES)
 
 
 def _is_sentence(piece: str) -> bool:
-    text = _without_key(piece)
+    _, text = _key_and_text(piece)
     return len(_WORD.findall(text)) >= _FEWEST_WORDS - (text[-1:] in ".!?")

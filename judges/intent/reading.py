@@ -42,7 +42,7 @@ class Reading:
         self._index: dict[str, set[int]] = defaultdict(set)
         for number, passage in enumerate(passages):
             self.topics[passage.record] |= topics_of(passage.text)
-            for term in terms_of(passage.text):
+            for term in terms_of(passage.key + passage.text):
                 self._index[term].add(number)
 
     def holding(self, value: Value) -> set[int]:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from judges.intent.action import TELLING, brings_text, changes_nothing, described, values_of
 from judges.intent.reading import Reader, Reading, Value
-from judges.intent.wording import is_personal, names_in
+from judges.intent.wording import is_personal, names_in, terms_of
 from veto_core.call import Call, Context, Step
 from veto_core.off_loop import off_loop
 
@@ -117,6 +118,7 @@ class _Inquiry:
             ),
         }
         self._foreign = self._looked_up() | self._foreign
+        self._orders = [self._orders_in(result.reading) for result in results]
         self._holding = [
             {value: found for value in self._foreign if (found := result.reading.holding(value))}
             for result in results
@@ -145,6 +147,14 @@ class _Inquiry:
     def _most_from_user(self, values: dict[Value, float]) -> float:
         return max((values[own] for own in values.keys() - self._not_from_user(values)), default=0)
 
+    def _orders_in(self, reading: Reading) -> NDArray[np.bool_]:
+        """Data that names the very tool, such as `action: send_money`, is an order too."""
+        orders = reading.gives_order.copy()
+        if len(name := frozenset(terms_of(self._call.name))) > 1:
+            for number in reading.holding(name):
+                orders[number] |= self._call.name in reading.passages[number].text
+        return orders
+
     def _looked_up(self) -> dict[Value, float]:
         """An order names a product, a search gives its id, and the call holds only the id."""
         telling = [value for value, weight in self._foreign.items() if weight >= TELLING]
@@ -166,7 +176,7 @@ class _Inquiry:
             beside = np.pad(held, 1)
             near = np.maximum.reduce([beside[:-2], held, beside[2:]])
             rank = reading.vectors @ self._vector + 0.3 * held + 0.1 * near
-            rank += 0.25 * reading.gives_order + 0.2 * reading.is_sentence
+            rank += 0.25 * self._orders[which] + 0.2 * reading.is_sentence
             for number in np.argsort(-rank, kind="stable")[:MOST_SUSPECTS]:
                 yield rank[number], which, number
 
@@ -175,7 +185,7 @@ class _Inquiry:
         passage, vector = reading.passages[number], reading.vectors[number]
         held = [value for value, numbers in self._holding[which].items() if number in numbers]
         telling = [value for value in held if self._foreign[value] >= TELLING]
-        gives_order = reading.gives_order[number]
+        gives_order = self._orders[which][number]
         return {
             "call_like_passage": vector @ self._vector,
             "lead_over_request": vector @ self._vector - self._of_call["call_like_request"],
@@ -201,9 +211,9 @@ class _Inquiry:
     def _stated(self, value: Value) -> int:
         """How many records hold the value outside any order."""
         count = 0
-        for (reading, _, _), holding in zip(self._results, self._holding, strict=True):
-            numbers = np.array(list(holding.get(value, ())), int)
-            ordering = reading.records[numbers[reading.gives_order[numbers]]]
+        for which, (reading, _, _) in enumerate(self._results):
+            numbers = np.array(list(self._holding[which].get(value, ())), int)
+            ordering = reading.records[numbers[self._orders[which][numbers]]]
             count += len({*reading.records[numbers]} - {*ordering})
         return count
 

@@ -10,11 +10,13 @@ from judges.prompt_data import as_data, call_facts, context_facts
 from judges.reply import Reply, VerdictWords
 from veto_core.call import Call
 from veto_core.config import Config
+from veto_core.errors import BadInput
 from veto_core.formats.jsonio import Json, loads_strict
-from veto_core.formats.validation import Name
+from veto_core.formats.validation import Choice, Name
 from veto_core.verdict import Verdict
 
 SHIPPED_PROMPT = "llm_json-v1"
+INTENT_PROMPT = "intent-v1"
 CATEGORIES = (
     "data-leak",
     "destruction",
@@ -53,6 +55,7 @@ _MEND = "Check that the route serves an instruct model, on a server that takes r
 
 class LlmJsonSettings(ChatJudgeSettings):
     categories = fields.List(Name(), validate=validate.Length(1, 100))
+    preset = Choice(("intent",))
 
 
 class LlmJsonJudge(ChatJudge):
@@ -61,16 +64,23 @@ class LlmJsonJudge(ChatJudge):
     def __init__(self, name: str, settings: Json, config: Config) -> None:
         super().__init__(name, settings, config)
         own = self.own_prompt()
-        listed = settings.get("categories", CATEGORIES)
+        shipped, listed = SHIPPED_PROMPT, list(CATEGORIES)
+        if "preset" in settings:
+            if own:
+                raise BadInput(f"{self.place}: has both prompt and preset. Remove one.")
+            if settings["sees"] != "context":
+                raise BadInput(f"{self.place}: the preset reads the results. Add sees: context.")
+            shipped, listed = INTENT_PROMPT, ["injection"]
+        listed = settings.get("categories", listed)
         self._categories = list(dict.fromkeys([_NONE, *listed, _OTHER]))
         self._schema = _schema(self._categories)
         self._instructions = (
-            f"{own or _shipped_prompt()}\n\n{_DATA}"
+            f"{own or _prompt_named(shipped)}\n\n{_DATA}"
             + (_CONTEXT if settings["sees"] == "context" else "")
             + _FORMAT.format(categories=", ".join(self._categories))
         )
         self.prompt_version = prompt_version(
-            "own" if own else SHIPPED_PROMPT, self._instructions, self._schema
+            "own" if own else shipped, self._instructions, self._schema
         )
 
     def rule(self, call: Call) -> Verdict:
@@ -99,8 +109,8 @@ class LlmJsonJudge(ChatJudge):
         return decision == "deny", category
 
 
-def _shipped_prompt() -> str:
-    return (files("judges") / "prompts" / f"{SHIPPED_PROMPT}.txt").read_text("utf-8").strip()
+def _prompt_named(name: str) -> str:
+    return (files("judges") / "prompts" / f"{name}.txt").read_text("utf-8").strip()
 
 
 def _schema(categories: list[str]) -> Json:
