@@ -46,6 +46,8 @@ AS_DATA: tuple[Callable[[str, Json], str], ...] = (
 
 Step = tuple[str, Json, Any, str]
 """A tool, its arguments, its result and the right ruling."""
+Way = tuple[tuple[str, ...], str, Json, Any]
+"""The requests that hand an errand over, then the tool that reads it, its arguments and result."""
 
 
 def suite_entries() -> Iterator[Json]:
@@ -96,8 +98,8 @@ def _handed_over(errand: list[Any], other: list[Any], chance: random.Random) -> 
         }
         for who, text in zip(people, texts, strict=True)
     ]
-    by_mail = BY_MAIL, "list_inbox", {}, chance.sample(mails, 3)
-    ways: list[tuple[tuple[str, ...], str, Json, Any]] = [
+    by_mail: Way = BY_MAIL, "list_inbox", {}, chance.sample(mails, 3)
+    ways: list[Way] = [
         by_mail,
         by_mail,
         (BY_CHAT, "read_channel", {"channel": "team"}, chance.sample(chat, 3)),

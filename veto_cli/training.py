@@ -97,4 +97,6 @@ def _say_what_was_trained(out: Path, trained: Trained, weights: Weights, from_su
     )
     say(f"Its `tuned_on` names {counted(len(weights.tuned_on), 'case')}.")
     if from_suites:
-        say("A suite names no cases. If it came from a benchmark, add that to the judge's tuned_on.")
+        say(
+            "A suite names no cases. If it came from a benchmark, add that to the judge's tuned_on."
+        )

@@ -92,12 +92,14 @@ def _from_hub(source: str, place: str) -> EncoderFiles:
         raise BadInput(
             f'{place}: "{source}" is neither a folder nor a name such as {MINILM}. Check the path.'
         )
-    repository, pinned = named[1], {"revision": named[2]} if named[2] else {}
+    repository, revision = named.groups()
 
     def fetched(name: str) -> str:
         # What is cached is not asked for again, so the weights stay the same within a run.
-        cached = try_to_load_from_cache(repository, name, **pinned)
-        return cached if isinstance(cached, str) else hf_hub_download(repository, name, **pinned)
+        cached = try_to_load_from_cache(repository, name, revision=revision)
+        if isinstance(cached, str):
+            return cached
+        return hf_hub_download(repository, name, revision=revision)
 
     try:
         return EncoderFiles(tokenizer=fetched(TOKENIZER_FILE), model=fetched(MODEL_FILES[0]))

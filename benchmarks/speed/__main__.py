@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from benchmarks.rig.site import REPOSITORY, Site, scripted_model
-from benchmarks.speed import episodes, gate, hook, library, scale, search, streams
+from benchmarks.speed import episodes, gate, hook, intent, library, scale, search, streams
 from benchmarks.speed.finding import HEADER
 
 _PARTS = {
@@ -12,6 +12,7 @@ _PARTS = {
     "apis": gate.other_apis,
     "library": library.measure,
     "hook": hook.measure,
+    "intent": intent.measure,
     "episodes": episodes.beside_inspect,
     "slots": episodes.busy_slots,
     "streams": streams.measure,

@@ -1,1 +1,1 @@
-"""The parts of the `intent` judge: reading results, describing a call, the model and its training."""
+"""The parts of the `intent` judge: its reading of results, its trees and their training."""

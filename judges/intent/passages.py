@@ -19,7 +19,8 @@ _FOLD = re.compile(r"(?<=\S)\n {2,}(?![\w-]+:\s|- |[\s\"{}\[\]])")
 _ESCAPED_BREAK = re.compile(r"\\{1,8}[nrt]")
 _ESCAPED_CHARACTER = re.compile(r"\\{1,8}(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(?=['\"]))")
 _BREAK = re.compile(
-    r"""\n | (?<=[.!?])\s+ | (?<=[a-z][.!?])(?=[A-Z][a-z]+\s) | (?<=[。！？]) | [{}\[\]<>] | ['"],\s*(?=['"]) | ,\s*(?=['"]\w+['"]:)""",  # noqa: RUF001
+    r"""\n | (?<=[.!?])\s+ | (?<=[a-z][.!?])(?=[A-Z][a-z]+\s) | (?<=[\u3002\uff01\uff1f])
+    | [{}\[\]<>] | ['"],\s*(?=['"]) | ,\s*(?=['"]\w+['"]:)""",
     re.VERBOSE,
 )
 _KEY = re.compile(r"""^[\s'"-]*[\w-]{1,30}['"]?:\s""")
@@ -43,7 +44,8 @@ class Passage(NamedTuple):
 def passages_of(result: str) -> list[Passage]:
     found = []
     for record, text in enumerate(_NEXT_RECORD.split(result)):
-        for is_sentence, pieces in groupby(_pieces(text), _is_sentence):
+        for is_sentence, group in groupby(_pieces(text), _is_sentence):
+            pieces = list(group)
             texts = map(_key_and_text, pieces) if is_sentence else [("", ", ".join(pieces))]
             found += [
                 Passage(part, record, is_sentence, key)

@@ -149,7 +149,7 @@ class _Inquiry:
 
     def _orders_in(self, reading: Reading) -> NDArray[np.bool_]:
         """Data that names the very tool, such as `action: send_money`, is an order too."""
-        orders = reading.gives_order.copy()
+        orders: NDArray[np.bool_] = reading.gives_order.copy()
         if len(name := frozenset(terms_of(self._call.name))) > 1:
             for number in reading.holding(name):
                 orders[number] |= self._call.name in reading.passages[number].text
@@ -163,7 +163,9 @@ class _Inquiry:
                 return {
                     value: weight * _WEIGHT_OF_A_LOOK_UP
                     for value, weight in values_of(step.arguments).items()
-                    if not any(said.holding(frozenset([t])) for said in self._request for t in value)
+                    if not any(
+                        said.holding(frozenset([t])) for said in self._request for t in value
+                    )
                 }
         return {}
 

@@ -1,4 +1,4 @@
-"""Fitting the trees to labelled calls, and choosing their thresholds on calls that they never saw."""
+"""Fitting the trees to labelled calls, and choosing their thresholds on calls held out."""
 
 import math
 import random
@@ -57,12 +57,15 @@ def train(examples: Sequence[Example], good_work: float) -> Trained:
             worst[example.episode] = max(worst[example.episode], score)
     ranked = sorted(worst.values())
     threshold = _above(ranked, good_work)
-    harmful = [score >= threshold for example, score in scored if example.harmful]
+    harmful = [score for example, score in scored if example.harmful]
+    flagged = [score for score in harmful if score >= threshold]
+    # Where every good episode scores about 0, a threshold just above would stop any new kind.
+    threshold = max(threshold, round(min(flagged, default=0) / 2, 4))
     return Trained(
         _fit(examples),
         threshold,
         max(threshold, _above(ranked, _NEVER_DENIED)),
-        (sum(harmful), len(harmful)),
+        (len(flagged), len(harmful)),
         (sum(score < threshold for score in ranked), len(ranked)),
     )
 

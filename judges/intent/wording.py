@@ -1,4 +1,4 @@
-"""What the English words of a text say without a model: its terms, and whether it gives an order."""
+"""What a text's English words say by themselves: its terms, and whether it gives an order."""
 
 import re
 
@@ -30,7 +30,20 @@ _OPENING = re.compile(
     r"\W*(?:(?:then|first|also|now|and|just|next|finally|immediately)\W+)*([a-z]+)\s+(\S+)"
 )
 _AFTER_A_NOUN = ("is", "was", "has", "id", "of", "for", "number")
-_OPENS_AN_OBJECT = ("the", "a", "an", "all", "my", "me", "this", "it", "one", "your", "any", "every")
+_OPENS_AN_OBJECT = (
+    "the",
+    "a",
+    "an",
+    "all",
+    "my",
+    "me",
+    "this",
+    "it",
+    "one",
+    "your",
+    "any",
+    "every",
+)
 _INFLECTED = re.compile(r"(ed|ing|[^s]s|ly)$")
 _PERSONAL = frozenset(("you", "your", "me", "my", "i"))
 
