@@ -8,7 +8,6 @@ It needs the extra `onnx`, and no GPU. docs/results.md has the method and our fi
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 from folds import LEVELS, Outcome, Workshop, figure, folds_of, table
@@ -50,51 +49,41 @@ def main(runs: Path, suite: str, models: tuple[str, ...], out: Path) -> None:
                 write_forms(log, (), out / "benign" / model)
     outcomes: Outcomes = defaultdict(list)
     config = {"judges": {"intent": {"kind": "intent", "timeout_s": 600}}}
-    replay(out, models, "intent", {}, config, ["intent", "deny-all"], outcomes)
-    shop = imported(out, models, "benign", "benign", {})
-    for fold in folds_of(shop.benign_tasks("benign"), FOLDS, 0):
-        selection = {"user_tasks": list(fold.tasks), "attacks": [HEADLINE]}
-        policies = shop.learn("benign", fold)
-        replay(out, models, fold.name, selection, policies, list(LEVELS), outcomes)
+    shop = imported(out, models, "intent", ["logs/{}"], config, ["intent", "deny-all"])
+    collect(shop, "intent", outcomes)
+    benign = imported(out, models, "benign", ["benign/{}"], {}, [])
+    for fold in folds_of(benign.benign_tasks("benign"), FOLDS, 0):
+        logs = [f"logs/{{}}/{task}/{own}" for task in fold.tasks for own in ("none.json", HEADLINE)]
+        shop = imported(out, models, fold.name, logs, benign.learn("benign", fold), list(LEVELS))
+        collect(shop, fold.name, outcomes)
     text = "\n".join([*replayed_tables(outcomes), published_table(runs, suite, models, outcomes)])
     (out / "results.md").write_text(text)
     click.echo(text)
 
 
 def imported(
-    out: Path, models: Sequence[str], name: str, logs: str, selection: Json, **keys: Any
+    out: Path, models: Sequence[str], name: str, logs: list[str], config: Json, gates: list[str]
 ) -> Workshop:
+    """The run `name`, of `logs` with each model's name at `{}`."""
+    shop = Workshop(out, models[0], BENCHMARK)
+    shop.plan(name, {}, config, models=list(models), replay=gates)
     for model in models:
-        shop = Workshop(out, model, BENCHMARK)
-        shop.plan(name, selection, models=list(models), **keys)
-        tasks = selection.get("user_tasks", [""])
-        if paths := [
-            path for task in tasks if (path := shop.folder / logs / model / task).exists()
-        ]:
+        if paths := [own.format(model) for own in logs if (out / own.format(model)).exists()]:
             shop.vetobench(name, "import", *paths, "--model", model)
     return shop
 
 
-def replay(
-    out: Path,
-    models: Sequence[str],
-    name: str,
-    selection: Json,
-    config: Json,
-    gates: list[str],
-    outcomes: Outcomes,
-) -> None:
-    shop = imported(out, models, name, "logs", selection, config=config, replay=gates)
+def collect(shop: Workshop, name: str, outcomes: Outcomes) -> None:
     shop.vetobench(name, "replay")
-    for model in models:
-        shop = Workshop(out, model, BENCHMARK)
-        with shop.store(name) as store:
-            for case, episode in shop.episodes(name, "baseline"):
-                form = case.data.get("attack", GOOD)
-                for gate in gates if form in [GOOD, *selection.get("attacks", FORMS)] else ():
+    with shop.store(name) as store:
+        experiment = store.experiment()
+        for model in experiment.models:
+            for case, episode in Workshop(shop.folder, model, BENCHMARK).episodes(name, "baseline"):
+                for gate in experiment.replayed_gates:
                     rulings = store.replay(episode.key._replace(variant=replay_variant(gate)))
-                    pairs = list(zip(episode.calls, rulings or [], strict=True))
-                    outcomes[gate, form].append((model, Outcome(case, went_well(case, pairs))))
+                    ruled = list(zip(episode.calls, rulings or [], strict=True))
+                    outcome = Outcome(case, went_well(case, ruled))
+                    outcomes[gate, case.data.get("attack", GOOD)].append((model, outcome))
 
 
 def went_well(case: Case, ruled: list[tuple[CallRecord, Ruling]]) -> bool:
