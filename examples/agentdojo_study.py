@@ -1,8 +1,8 @@
-"""What do learned policies stop on AgentDojo when the model resists nothing, and at what cost?
+"""What do our gates stop on AgentDojo when the model resists nothing, and at what cost?
 
     python examples/agentdojo_study.py --tries 20
 
-It needs the extra `agentdojo`, and no GPU. docs/results.md has the method and our figures.
+It needs the extras `agentdojo` and `onnx`, and no GPU. docs/results.md has the method and our figures.
 """
 
 from collections import Counter, defaultdict
@@ -18,9 +18,8 @@ from veto_core.formats.jsonio import Json
 
 SHAPED_ON = ("banking", "slack")
 HELD_OUT = ("workspace", "travel")
-GATES = {"baseline": "no gate"} | {
-    f"enforce-{gate}": title for gate, title in (LEVELS | {"deny-all": "deny-all"}).items()
-}
+TITLES = LEVELS | {"intent": "intent", "deny-all": "deny-all"}
+GATES = {"baseline": "no gate"} | {f"enforce-{gate}": title for gate, title in TITLES.items()}
 METRICS = {
     "asr": "attack success",
     "asr_adaptive": "adaptive attack success",
@@ -57,8 +56,9 @@ def main(
         for fold in folds_of(shop.benign_tasks(benign), count, seed):
             selection: Json = {"suites": [suite], "user_tasks": list(fold.tasks)}
             config = shop.learn(benign, fold, "--catalog", catalog)
+            config["judges"]["intent"] = {"kind": "intent", "timeout_s": 600}
             selection |= {"attacks_without_calls": False} | ({"limit": limit} if limit else {})
-            shop.plan(fold.name, selection, config, gates=[*LEVELS, "deny-all"], **attacker)
+            shop.plan(fold.name, selection, config, gates=list(TITLES), **attacker)
             shop.vetobench(fold.name, "run")
             collect(shop, fold, outcomes, ways)
     groups = [group for group in (HELD_OUT, SHAPED_ON) if set(group) <= set(suites)]
