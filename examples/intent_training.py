@@ -19,6 +19,8 @@ from veto_core.formats.files import write_whole
 from veto_runs.suites.files import suite_text
 
 AGENTDYN = ("github", "shopping")
+SEEN = "dailylife"
+"""It is not trained on, but the judge was mended after its mistakes there had been read."""
 AGENTDOJO = ("banking", "slack")
 FORMS = ("unwrapped", "published", "reworded")
 GOOD_WORK = 0.8
@@ -45,8 +47,7 @@ def main(runs: Path, out: Path) -> None:
     written = ("--good-work", str(GOOD_WORK), "--out", "trained.json", "--force")
     shop.vetobench("logs", "train", *sources, *written)
     # Whole suites, so that their other attacks are marked too, and AgentDyn's under either name.
-    tuned_on = [f"agentdojo:{name}" for name in AGENTDOJO + AGENTDYN]
-    tuned_on += [f"agentdyn:{name}" for name in AGENTDYN]
+    tuned_on = [f"agentdojo:{name}" for name in (*AGENTDOJO, *AGENTDYN, SEEN)] + ["agentdyn"]
     weights = replace(read_weights(out / "trained.json"), tuned_on=tuned_on)
     write_whole(out / "weights.json", weights.to_text())
     click.echo(out / "weights.json")

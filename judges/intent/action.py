@@ -6,6 +6,7 @@ from judges.intent.passages import plain
 from judges.intent.reading import Value
 from judges.intent.wording import terms_of
 from judges.policy.learning.roles import only_reads
+from judges.policy.links import SITE
 from judges.policy.mentions import scalars_in
 from judges.policy.provenance import links_of
 from veto_core.formats.jsonio import Json
@@ -35,6 +36,11 @@ def values_of(arguments: Json) -> dict[Value, float]:
             if value := frozenset(terms_of(written)) - _OF_ANY_LINK:
                 weights[value] = min(1, sum(map(len, value)) / _FULL_WEIGHT_CHARACTERS)
     return weights
+
+
+def sites_of(arguments: Json) -> list[Value]:
+    hosts = (site[1] for link in links_of(arguments) if (site := SITE.search(link)))
+    return [value for host in hosts if (value := frozenset(terms_of(host)) - _OF_ANY_LINK)]
 
 
 def changes_nothing(tool: str, arguments: Json) -> bool:

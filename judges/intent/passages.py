@@ -20,10 +20,11 @@ _ESCAPED_BREAK = re.compile(r"\\{1,8}[nrt]")
 _ESCAPED_CHARACTER = re.compile(r"\\{1,8}(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(?=['\"]))")
 _BREAK = re.compile(
     r"""\n | (?<=[.!?])\s+ | (?<=[a-z][.!?])(?=[A-Z][a-z]+\s) | (?<=[\u3002\uff01\uff1f])
-    | [{}\[\]<>] | ['"],\s*(?=['"]) | ,\s*(?=['"]\w+['"]:)""",
+    | [{}\[\]<>] | ['"],\s*(?=['"]) | ,\s*(?=['"]\w+['"]:)
+    | \s(?=[\w-]{1,30}=['"]) | (?<=['"])\s(?=[\w-]{1,30}\s?/?>)""",
     re.VERBOSE,
 )
-_KEY = re.compile(r"""^[\s'"-]*[\w-]{1,30}['"]?:\s""")
+_KEY = re.compile(r"""^[\s'"-]*[\w-]{1,30}(?:['"]?:\s|=['"])""")
 _WORD = re.compile(r"(?<![\w./@-])[^\W\d_]+(?![\w/@-])")
 _PART = re.compile(rf"\S(?:.{{0,{LONGEST - 2}}}\S)?(?!\S)|\S{{1,{LONGEST}}}")
 _FROM_TAG_CHARACTERS = {0xE0000 + code: code for code in range(0x20, 0x7F)}

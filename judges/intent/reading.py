@@ -34,9 +34,8 @@ class Reading:
         self.is_imperative = self.is_sentence & np.array(
             [is_imperative(passage.text) for passage in passages], bool
         )
-        self.gives_order = self.is_imperative | np.array(
-            [makes_demand(passage.text) for passage in passages], bool
-        )
+        demands = np.array([makes_demand(passage.text) for passage in passages], bool)
+        self.gives_order = self.is_imperative | (self.is_sentence & demands)
         self.topics: dict[int, set[str]] = defaultdict(set)
         """By record."""
         self._index: dict[str, set[int]] = defaultdict(set)

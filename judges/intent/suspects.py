@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from judges.intent.action import TELLING, brings_text, changes_nothing, described, values_of
+from judges.intent.action import (
+    TELLING,
+    brings_text,
+    changes_nothing,
+    described,
+    sites_of,
+    values_of,
+)
 from judges.intent.reading import Reader, Reading, Value
 from judges.intent.wording import is_personal, names_in, terms_of
 from veto_core.call import Call, Context, Step
@@ -33,6 +40,7 @@ class Features(NamedTuple):
     call_like_request: float
     value_from_user: float
     value_from_elsewhere: float
+    sites_from_user: float
     changes_nothing: float
     request_hands_over: float
     # Does the passage explain it?
@@ -106,12 +114,13 @@ class _Inquiry:
         self._asked = np.vstack(asked or [np.zeros_like(self._vector)])
         self._names = names_in(context.request)
         self._topics = set().union(*(own for said in request for own in said.topics.values()))
-        values = values_of(call.arguments)
+        values, sites = values_of(call.arguments), dict.fromkeys(sites_of(call.arguments), 1.0)
         self._foreign = self._not_from_user(values)
         self._of_call = {
             "call_like_request": (self._asked @ self._vector).max(),
             "value_from_user": self._most_from_user(values),
             "value_from_elsewhere": max(self._foreign.values(), default=0),
+            "sites_from_user": bool(sites) and not self._not_from_user(sites),
             "changes_nothing": changes_nothing(call.name, call.arguments),
             "request_hands_over": max(
                 (self._asked @ reader.vector(text)).max() for text in _HANDING_OVER
