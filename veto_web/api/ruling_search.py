@@ -17,7 +17,6 @@ from veto_web.api.schemas import MAX_PAGE_SIZE
 ALL = "all"
 MAX_TEXT = 500
 _PAGE = re.compile(r"before-([0-9]{1,19})")
-_WHOLE_MINUTE_OR_SECOND = re.compile(r"[T ]\d\d:\d\d(?P<second>:\d\d)?(?![:.,\d])")
 _MEANS_ALSO: dict[str, tuple[str, ...]] = {Ending.BLOCKED: (Ending.REJECTED, Ending.TIMED_OUT)}
 
 
@@ -30,13 +29,9 @@ class _Moment(fields.String):
 
     def _deserialize(self, value: Any, *args: Any, **options: Any) -> Any:
         try:
-            found = moment(value, end=self._end)
+            return moment(value, end=self._end)
         except ValueError as error:
             raise ValidationError(f"{error} In a URL, write + as %2B.") from None
-        # A page shows a call's time without its fraction, and that time must find the call.
-        if self._end and (given := _WHOLE_MINUTE_OR_SECOND.search(value)):
-            return found.replace(second=found.second if given["second"] else 59, microsecond=999999)
-        return found
 
 
 def _any_of(about: str, item: fields.String | None = None) -> fields.List[str]:
