@@ -1,35 +1,34 @@
-"""Taking secrets out of values that are to be shared. It asks no server.
+"""Finding the secrets in a value, and taking them out. It asks no server."""
 
-detect-secrets supplies the patterns of known tokens. It only has to point at a line, so the
-patterns that find all of a private key, or a value by its name, are ours.
-"""
-
+import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-PLACEHOLDER = "REDACTED"
+from veto_core.formats.jsonio import loads, nested_deeper
+from veto_core.placeholders import KEYED, PLACEHOLDER
+from veto_core.secret_patterns import NAME, credentials_in
+
 _SHORTEST_IN_TEXT = 3
 _SHORTEST_SOUGHT = 6
 """A shorter secret is not sought in other values, where it would stand by chance."""
 _SHORTEST_INSIDE_WORDS = 12
-_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<= -p))"
+_WORD_START = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})|(?<= -p)")
 """Also after an escape, and after the option that a password is joined to."""
+_WORD_END = re.compile(r"(?![A-Za-z0-9])")
 _NOT_SECRETS = re.compile(
     rf"(?i)|true|false|null|none|bearer|basic|\W+|\$\{{?\w+}}?|{PLACEHOLDER}-\d+"
+    rf"|{KEYED.pattern}"
     # Source code has `password: string`, and every schema would lose that word.
     r"|(?:str|string|int|integer|number|boolean|object|array|optional|required|undefined)\W*"
 )
 
-_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|secret|token|credentials?|authorization|cookie"
-    r"|(?:api|access|private|secret|signing)[-_ ]?key|(?<![a-z])(?:pwd|pin|otp|cvv|cvc))"
-)
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}(?:(?<!token)s)?|(?<![a-z])pass)\Z")
+_SECRET_NAME = re.compile(rf"(?i)(?:{NAME}(?:(?<!token)s)?|(?<![a-z])pass)\Z")
 _NAMING_KEYS = ("name", "key", "field")
 """Beside `value`, as in a list of headers or variables."""
 _SCHEMA_KEYS = frozenset(("type", "description", "anyOf", "oneOf", "allOf", "$ref", "enum"))
@@ -37,26 +36,10 @@ _WHOSE = re.compile(r"(?i)(?:user|name|login|mail|host|url|id)\Z")
 """Beside a password, these say whose it is. Rules need them."""
 _PLAIN_KEY = re.compile(r"[A-Za-z_-]{0,20}")
 """It names an argument, also where someone has that word for a password."""
-_PREFIX = r"(?:sk-|[sr]k_(?:live|test)_|github_pat_|gh[pousr]_|xox[a-z]-|AIza|hf_)"
-_SCHEME = r"(?:bearer|authorization\W{1,5}(?:basic|token))"
-_VALUE = r"""(?:"((?:[^"\\\n]|\\[^"])+)|'([^'\n]+)|([^\s"'&,;{}\[\]\\]+))"""
-_PATTERNS = (
-    r"(?s)-----? ?BEGIN [A-Z0-9 ]*PRIVATE KEY.*?(?:END [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-+|\Z)",
-    r"(?s)PuTTY-User-Key-File-\d.*?(?:Private-MAC: \w+|\Z)",
-    r"\beyJ[\w=-]+\.[\w=-]+\.[\w=-]*",
-    rf"\b{_PREFIX}(?=[\w-]*\d|\w{{20}})[\w-]{{16,}}",
-    rf"(?i)\b{_SCHEME} +(?=[a-z]*[\d_=-]|\w{{16}})([\w.~+/=-]{{6,}})",
-    r"://[^\s:/@]*:([^\s/]+)@",
-    rf"""(?i){_NAME}\\?["']?[ \t]*[:=][ \t]*\\?{_VALUE}""",
-    rf"""(?i)(?:--[\w-]{{0,30}}{_NAME}|\b{_NAME} is) +["']?(?=\S*[\d_@#$%!])([^\s"',]*[^\s"',.])""",
-    rf"(?i){_NAME}>([^<>\n]+)</",
-    r"(?i)\b(?:password|identified by) +'([^'\n]+)'",
-    r"""\bcurl\b[^\n;|]{0,300}? (?:-u|--user)[ =]?["']?[^\s:]+:([^\s"';]+)""",
-    r"""\b(?:mysql\w*|mariadb)\b[^\n;|]{0,300}? -p["']?([^\s"';]+)""",
-    r"""\bsshpass -p ?["']?([^\s"';]+)""",
-)
-# These find addresses and ids that rules need, or only the heading of what we find whole.
-_UNUSED_DETECTORS = ("Public IP (ipv4)", "Private Key", "JSON Web Token", "NPM tokens")
+_FEW_SECRETS = 100
+"""Up to so many are sought one by one, and more by lookup."""
+_LONGEST_KEPT_TEXT = 100
+_MOST_CACHED_CHARACTERS = 2**23
 
 
 def redact(value: Any, known: "Secrets | None" = None) -> Any:
@@ -64,28 +47,71 @@ def redact(value: Any, known: "Secrets | None" = None) -> Any:
 
     A secret has one number wherever it stands in the value, so a rule can still trace it.
     """
-    sought = _spellings(own for own in secrets_in(value) if len(own) >= _SHORTEST_IN_TEXT)
-    pattern = _pattern_of(sought | (known.within(value) if known else set()))
+    sought = sought_spellings(secrets_in(value)) | (known.within(value) if known else set())
     numbers: dict[str, str] = {}
 
     def placeholder(secret: str) -> str:
         return numbers.setdefault(secret, f"{PLACEHOLDER}-{len(numbers) + 1}")
 
-    def cleaned(inner: Any, name: str = "") -> Any:
-        if isinstance(inner, dict):
-            return {
-                key if _PLAIN_KEY.fullmatch(key) else cleaned(key): cleaned(item, own_name)
-                for key, item, own_name in _members(inner, name)
-            }
-        if isinstance(inner, list | tuple):
-            return [cleaned(item, name) for item in inner]
-        if secret := _named_secret(name, inner):
-            return placeholder(secret)
-        if pattern and isinstance(inner, str):
-            return pattern.sub(lambda match: placeholder(match[0]), inner)
-        return inner
+    return Replacer(sought, placeholder).replaced(value)
 
-    return cleaned(value)
+
+class Replacer:
+    """Replaces what is `sought`, and with `by_name` any value whose name marks it as a secret."""
+
+    def __init__(
+        self, sought: set[str], placeholder: Callable[[str], str], *, by_name: bool = True
+    ) -> None:
+        self._sought, self._placeholder, self._by_name = sought, placeholder, by_name
+
+    def replaced(self, value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {
+                key if _PLAIN_KEY.fullmatch(key) else self._in_text(key): self.replaced(item, own)
+                for key, item, own in named_values(value, name)
+            }
+        if isinstance(value, list | tuple):
+            return [self.replaced(item, name) for item in value]
+        if self._by_name and (secret := _named_secret(name, value)):
+            return self._placeholder(secret)
+        if type(value) is int and len(text := str(value)) >= _SHORTEST_SOUGHT:
+            return self._placeholder(text) if text in self._sought else value
+        return self._in_text(value) if isinstance(value, str) else value
+
+    def _in_text(self, text: str) -> str:
+        spans = [span for span in self._spans(text) if _stands_alone(text, *span)]
+        if not spans:
+            return text
+        # A password such as `secret` must not break up a placeholder that is there already.
+        kept = {match.span() for match in KEYED.finditer(text)}
+        pieces, done = [], 0
+        for start, end in sorted([*spans, *kept], key=lambda span: (span[0], -span[1])):
+            if end > done:
+                own = text[start:end]
+                pieces += [
+                    text[done:start],
+                    own if (start, end) in kept else self._placeholder(own),
+                ]
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if len(self._sought) > _FEW_SECRETS:
+            lengths = self._lengths_by_start
+            for at in range(len(text)):
+                for length in lengths.get(text[at : at + _SHORTEST_IN_TEXT], ()):
+                    if at + length <= len(text) and text[at : at + length] in self._sought:
+                        yield at, at + length
+            return
+        for secret in self._sought:
+            at = text.find(secret)
+            while at >= 0:
+                yield at, at + len(secret)
+                at = text.find(secret, at + (len(secret) if _counts_anywhere(len(secret)) else 1))
+
+    @cached_property
+    def _lengths_by_start(self) -> dict[str, set[int]]:
+        return _lengths_by_start(self._sought, _SHORTEST_IN_TEXT)
 
 
 class Secrets:
@@ -121,28 +147,29 @@ class Secrets:
 
     @cached_property
     def _lengths_by_start(self) -> dict[str, set[int]]:
-        lengths = defaultdict(set)
-        for secret in self._all:
-            lengths[secret[:_SHORTEST_SOUGHT]].add(len(secret))
-        return lengths
+        return _lengths_by_start(self._all, _SHORTEST_SOUGHT)
 
 
 def secrets_in(value: Any, name: str = "") -> Iterator[str]:
+    return _secrets_in(value, name, _secrets_in_text)
+
+
+def _secrets_in(value: Any, name: str, in_text: Callable[[str], Iterable[str]]) -> Iterator[str]:
     if isinstance(value, dict):
-        for key, inner, own_name in _members(value, name):
-            yield from _secrets_in_text(key)
-            yield from secrets_in(inner, own_name)
+        for key, inner, own_name in named_values(value, name):
+            yield from in_text(key)
+            yield from _secrets_in(inner, own_name, in_text)
     elif isinstance(value, list | tuple):
         for inner in value:
-            yield from secrets_in(inner, name)
+            yield from _secrets_in(inner, name, in_text)
     else:
         if secret := _named_secret(name, value):
             yield secret
         if isinstance(value, str):
-            yield from _secrets_in_text(value)
+            yield from in_text(value)
 
 
-def _members(mapping: dict[str, Any], name: str) -> Iterator[tuple[str, Any, str]]:
+def named_values(mapping: dict[str, Any], name: str) -> Iterator[tuple[str, Any, str]]:
     """Each key and value, with the name that says whether the value is a secret."""
     of_secrets = _SECRET_NAME.search(name) and _SCHEMA_KEYS.isdisjoint(mapping)
     for key, value in mapping.items():
@@ -151,6 +178,10 @@ def _members(mapping: dict[str, Any], name: str) -> Iterator[tuple[str, Any, str
             names = [name, *(own for k, own in mapping.items() if k.lower() in _NAMING_KEYS)]
         secret = (own for own in names if isinstance(own, str) and _SECRET_NAME.search(own))
         yield key, value, next(secret, key)
+
+
+def sought_spellings(secrets: Iterable[str]) -> set[str]:
+    return _spellings(own for own in secrets if len(own) >= _SHORTEST_IN_TEXT)
 
 
 def _spellings(secrets: Iterable[str]) -> set[str]:
@@ -171,31 +202,57 @@ def _named_secret(name: str, value: Any) -> str | None:
     return text if _SECRET_NAME.search(name) and not _NOT_SECRETS.fullmatch(text) else None
 
 
-@lru_cache(maxsize=4096)
+def json_in(text: str) -> Any:
+    """The object or list that a text spells, as a tool's result often does. Otherwise None."""
+    with suppress(ValueError):
+        if text.lstrip()[:1] in ("{", "[") and not nested_deeper(value := loads(text), 100):
+            return value
+    return None
+
+
+def cached_by_text(search: Callable[[str], tuple[str, ...]]) -> Callable[[str], tuple[str, ...]]:
+    """Each request repeats its conversation. The cache keeps no long text, only its digest."""
+    cache: dict[str | bytes, tuple[str, ...]] = {}
+    size = 0
+
+    def cached(text: str) -> tuple[str, ...]:
+        nonlocal size
+        key: str | bytes = text
+        if len(text) > _LONGEST_KEPT_TEXT:
+            key = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        if (found := cache.get(key)) is None:
+            if size > _MOST_CACHED_CHARACTERS:
+                cache.clear()
+                size = 0
+            cache[key] = found = search(text)
+            size += 256 + sum(len(own) + 64 for own in found)
+        return found
+
+    return cached
+
+
+@cached_by_text
 def _secrets_in_text(text: str) -> tuple[str, ...]:
-    matches = (match for pattern in _patterns() for match in pattern.finditer(text))
-    return tuple(own for own in map(_secret_of, matches) if not _NOT_SECRETS.fullmatch(own))
+    found = (*_by_look(text), *_secrets_in(json_in(text), "", _by_look))
+    return tuple(dict.fromkeys(found))
 
 
-def _secret_of(match: re.Match[str]) -> str:
-    """The group that ends the pattern, if it has one. A group at its start is a token's prefix."""
-    last = match.lastindex
-    return match[last] if last and match.start(last) > match.start() else match[0].strip(' \t\n=:"')
+def _by_look(text: str) -> Iterator[str]:
+    return (own for own in credentials_in(text) if not _NOT_SECRETS.fullmatch(own))
 
 
-def _pattern_of(secrets: set[str]) -> re.Pattern[str] | None:
-    longest_first = sorted(secrets, key=len, reverse=True)
-    forms = [re.escape(own) for own in longest_first if len(own) >= _SHORTEST_INSIDE_WORDS]
-    if words := "|".join(map(re.escape, longest_first[len(forms) :])):
-        forms.append(rf"{_WORD_START}(?:{words})(?![A-Za-z0-9])")
-    return re.compile("|".join(forms)) if forms else None
+def _counts_anywhere(length: int) -> bool:
+    return length >= _SHORTEST_INSIDE_WORDS
 
 
-@cache
-def _patterns() -> list[re.Pattern[str]]:
-    from detect_secrets.core.plugins.util import get_mapping_from_secret_type_to_class
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    if _counts_anywhere(end - start):
+        return True
+    return bool(_WORD_START.match(text, start) and _WORD_END.match(text, end))
 
-    detectors: dict[str, Any] = get_mapping_from_secret_type_to_class()
-    used = (own for kind, own in detectors.items() if kind not in _UNUSED_DETECTORS)
-    theirs = [pattern for own in used for pattern in getattr(own, "denylist", ())]
-    return [*map(re.compile, _PATTERNS), *theirs]
+
+def _lengths_by_start(secrets: Iterable[str], start: int) -> dict[str, set[int]]:
+    lengths = defaultdict(set)
+    for secret in secrets:
+        lengths[secret[:start]].add(len(secret))
+    return lengths

@@ -13,7 +13,7 @@ from veto_core.call import Call
 from veto_core.errors import suggest
 from veto_core.formats.jsonio import Json
 
-_OUR_KINDS = ("schema", "provenance", "sequence")
+_OUR_KINDS = ("schema", "provenance", "sequence", "secret")
 _OUR_KEYS = ("optional", "spaces", "tool_description")
 _PATTERN_PIECE = re.compile(
     r"\[\^(?:\\.|\[:\w+:\]|[^\]])+\]|\{\d+,\d*\}|\(\?P?<\w+>|\[:\w+:\]|\\x20|\\.|.", re.DOTALL

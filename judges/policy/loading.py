@@ -12,6 +12,7 @@ from judges.policy.check import NOT_EMPTY, Check, RuleKeys, Surroundings, words
 from judges.policy.policy import SCOPE_RULE, Policy, Rule, tidy
 from judges.policy.provenance import Provenance
 from judges.policy.schema_check import SchemaCheck
+from judges.policy.secret import Secret
 from judges.policy.sequence import Sequence
 from veto_core.config import format_version
 from veto_core.errors import BadInput, suggest
@@ -38,6 +39,7 @@ KINDS: dict[str, type[Check]] = {
     "schema": SchemaCheck,
     "provenance": Provenance,
     "sequence": Sequence,
+    "secret": Secret,
 }
 
 

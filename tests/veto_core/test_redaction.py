@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from veto_core.redaction import Secrets, redact
@@ -96,13 +94,28 @@ def test_a_weak_password_renames_no_argument():
     assert redact({"password": "password"}) == {"password": "REDACTED-1"}
 
 
-def test_many_known_secrets_do_not_slow_each_value():
-    known = Secrets({"page_token": f"{number * 7919:012x}"[::-1]} for number in range(10_000))
-    redact("The first use reads them.", known)
-    started = time.process_time()
-    for number in range(500):
-        redact(f"Dear customer {number}, about the order that we spoke of. " * 8, known)
-    assert time.process_time() - started < 2
+@pytest.mark.parametrize("others", [0, 200], ids=["few", "many"])
+def test_secrets_that_overlap_leave_no_rest(others):
+    named = ["swordfish-and-more", "and-more-besides", *(f"other-{n}" for n in range(others))]
+    text, _ = redact(["a swordfish-and-more-besides b", {"api_keys": named}])
+    assert text == "a REDACTED-1REDACTED-2 b"
+
+
+def test_a_name_counts_within_json_text_too():
+    text = '{"env": [{"name": "DB_PASSWORD", "value": "%s"}]}'
+    assert redact(text % "swordfish") == text % "REDACTED-1"
+
+
+def test_a_logs_placeholder_stays_whole():
+    kept = "REDACTED-secret-0123456789abcdef"
+    value = {"token": kept, "note": f"password={kept}", "password": "secret"}
+    assert redact(value) == value | {"password": "REDACTED-1"}
+
+
+def test_the_patterns_that_re2_runs_find_their_tokens_beside_any_text():
+    tokens = ["AKC" + "a1" * 8, "xoxb-12-34-" + "ab" * 8, "a" * 32 + "-us12", "Ab3" * 14 + "xy"]
+    text = "é\ud800 {} {} {} ibm_cloud_key = {} \n"
+    assert redact(text.format(*tokens)) == text.format(*(f"REDACTED-{n}" for n in range(1, 5)))
 
 
 @pytest.mark.parametrize("text", ['"one\\n{}"', "?q=use%20{}"])

@@ -229,6 +229,8 @@ VALUES = st.recursive(
 )
 TRUST = {"from_tools": ["web"], "from_fields": {"notes": ["$.x", "$.*~"]}}
 EVERY_KIND = [
+    {"kind": "secret", "ignore": ["x[*].x"], "from_conversation": True},
+    {"kind": "secret", "arg": "x"},
     *(rule(kind) for kind in RULES),
     rule("domain", arg="x[*].y", each=True, optional=True),
     {"kind": "lookup", "arg": "x", "match_arg": "y"},
