@@ -21,9 +21,8 @@ from judges.registry import JudgeRegistry
 from veto_cli.hook.failsafe import unruled
 from veto_cli.stack.running import find_service
 from veto_core.arm import layers_of
-from veto_core.audit.chain import log_path
 from veto_core.audit.events import Approval, Origin, Settlement, result_event
-from veto_core.audit.writer import AuditLog
+from veto_core.audit.writer import open_run_log
 from veto_core.call import Identity
 from veto_core.config import Config, load_config
 from veto_core.errors import BadInput, Unreachable, WorkFailed
@@ -143,7 +142,7 @@ class LocalGate(GateClient):
         arm, judges = self.arm, JudgeRegistry(config)
         self._gate = judges.gate(arm.gate, config.source) if arm.gate else None
         self._origin = Origin(run, None, arm, self._identity)
-        self._log = AuditLog(log_path(config.runs_dir, run), fsync=config.audit_fsync)
+        self._log = open_run_log(config, run)
 
     def _decide(self, asked: Json, cancelled: Cancelled) -> object:
         if len(dumps(asked)) > (limit := self.config.limits.body_bytes):

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Collection, Iterator
 
+from scoring.reading.plan import TRAFFIC
+from veto_core.arm import BASELINE
 from veto_core.config import config_path
 from veto_core.episode import Cell
 from veto_core.formats.printable import printable
@@ -20,6 +22,17 @@ def closing_lines(plan: Plan, replayed: Collection[Cell]) -> Iterator[str]:
             if before := previous_version(versions, today):
                 yield from _against(plan, store, before, today)
         yield from _left_behind(plan, store, replayed)
+        yield from _unseen(store, replayed)
+
+
+def _unseen(store: RunStore, replayed: Collection[Cell]) -> Iterator[str]:
+    for model in dict.fromkeys(cell.model for cell in replayed if cell.benchmark == TRAFFIC):
+        from scoring.reading.logged import redacted_cases, unseen_note
+
+        episodes = store.episodes(Cell(TRAFFIC, model, BASELINE), transcripts=False)
+        chosen = {case.id for case in store.selected_cases(TRAFFIC, model)}
+        if note := unseen_note(len(redacted_cases(episodes) & chosen)):
+            yield note
 
 
 def _against(plan: Plan, store: RunStore, before: GateVersion, today: GateVersion) -> Iterator[str]:

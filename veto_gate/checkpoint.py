@@ -10,7 +10,7 @@ from typing import Any
 
 from judges.gate import Gate
 from veto_core.arm import Mode
-from veto_core.audit.events import Approval, undelivered_event
+from veto_core.audit.events import Approval, InConversation, undelivered_event
 from veto_core.audit.writer import AuditUnwritable
 from veto_core.call import Context, ProposedCall, Step, calls_of
 from veto_core.conversation import Conversation
@@ -90,7 +90,7 @@ class Checkpoint:
                 self.log(undelivered_event(self._origin.run, each.call_id) for each in allowed)
 
     def log(self, events: Iterable[Json]) -> None:
-        self._parts.audit_sink(list(events))
+        self._parts.audit_sink(InConversation(events, self._user_messages, self._steps))
 
     def _needs_context(self) -> bool:
         return bool(self._caller.gate and self._caller.gate.sees_context)

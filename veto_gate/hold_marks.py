@@ -9,12 +9,14 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from veto_core.audit.calls import latest_calls
 from veto_core.audit.chain import log_path
 from veto_core.audit.events import Approval, Settlement
-from veto_core.audit.writer import AuditLog, AuditUnwritable
+from veto_core.audit.files import files_beside, kept_head, last_seq_of
+from veto_core.audit.writer import AuditUnwritable, open_run_log
 from veto_core.config import Config
 from veto_core.errors import BadInput
 from veto_core.formats.jsonio import Json, dumps, loads
@@ -29,7 +31,8 @@ logger = logging.getLogger(__name__)
 
 class HoldMarks:
     def __init__(self, config: Config) -> None:
-        self._runs_dir, self._fsync = config.runs_dir.absolute(), config.audit_fsync
+        self._runs_dir = config.runs_dir.absolute()
+        self._config = replace(config, runs_dir=self._runs_dir)
         self._folder = self._runs_dir / ".holds"
 
     @contextmanager
@@ -72,8 +75,9 @@ class HoldMarks:
             self._folder.mkdir(parents=True, exist_ok=True)
             file = locks.enter_context(path.open("xb", buffering=0))
             fcntl.flock(file, fcntl.LOCK_EX)
-            size = _size_of(log_path(self._runs_dir, run))
-            file.write(dumps({"version": FORMAT_VERSION, "run": run, "log_size": size}))
+            log = log_path(self._runs_dir, run)
+            place = {"log_seq": kept_head(log).seq, "log_size": _size_of(log)}
+            file.write(dumps({"version": FORMAT_VERSION, "run": run, **place}))
         except OSError as error:
             raise AuditUnwritable(
                 f"Cannot note a hold in {self._folder.name}: {error.strerror}. "
@@ -83,13 +87,15 @@ class HoldMarks:
     def _end(self, call_id: str, mark: Json) -> list[Json]:
         """The log decides: the process may have died before the call's line, or after its end."""
         log = log_path(self._runs_dir, mark["run"])
-        size = _size_of(log)
-        since = latest_calls(log, size, size - mark["log_size"] + 1) if size else ()
+        size, seq = _size_of(log), max(1, mark.get("log_seq", 0))
+        rotated = [own for own in files_beside(log) if (last_seq_of(own) or 0) >= seq]
+        new_bytes = size if rotated else size - mark["log_size"] + 1
+        since = latest_calls(log, size, new_bytes, reversed(rotated))
         call = next((call for call in since if call.line.call_id == call_id), None)
         if call is None or call.approval:
             return []
         events = [approval_event(mark["run"], call_id, ABANDONED, "blocked")]
-        AuditLog(log, fsync=self._fsync).append(events)
+        open_run_log(self._config, mark["run"]).append(events)
         logger.warning("The held call %s was denied. %s", call_id, ABANDONED.reason)
         return events
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from adapters.base import Adapter
 from adapters.registry import BenchmarkRegistry
 from veto_core import __version__
+from veto_core.audit.files import chains_among
 from veto_core.episode import Case, Cell, Episode, EpisodeKey, Status
 from veto_core.errors import BadInput
 from veto_core.experiment import Experiment, Filters
@@ -52,11 +53,11 @@ def find(
     if not all(map(NAME.fullmatch, variant.split("+"))) or is_replay(variant):
         raise BadInput(f'--variant: {NAME_RULE} Names that start with "replay-" are taken.')
     found = FoundTranscripts()
-    for file in _files(paths):
+    for file in chains_among(_files(paths)):
         read = _read(file, adapters, model, variant)
         for case, episode in read:
             found.add(case, episode, file)
-        if not (read or file.name.endswith(".jsonl.head")):
+        if not read:
             found.passed_over.append(file)
     if not found.episodes:
         raise BadInput(

@@ -11,7 +11,7 @@ import gevent
 from judges.gate import Gate
 from judges.layer import Layer
 from veto_core.audit.chain import Head, log_path
-from veto_core.audit.writer import AuditLog, AuditUnwritable
+from veto_core.audit.writer import AuditLog, AuditUnwritable, open_run_log
 from veto_core.errors import Unreachable
 from veto_core.formats.jsonio import Json
 from veto_core.formats.printable import printable
@@ -132,7 +132,7 @@ class Readiness:
         faults = []
         for run in sorted({"default", *failed}):
             try:
-                off_loop(AuditLog(log_path(self._setup.config.runs_dir, run)).check)
+                off_loop(open_run_log(self._setup.config, run).check)
             except AuditUnwritable as error:
                 faults.append(str(error))
             else:
@@ -146,7 +146,9 @@ class WatchedLog(AuditLog):
     """A run's log whose failures make the proxy not ready."""
 
     def __init__(self, setup: Setup, run: str, readiness: Readiness) -> None:
-        super().__init__(log_path(setup.config.runs_dir, run), fsync=setup.config.audit_fsync)
+        config = setup.config
+        path = log_path(config.runs_dir, run)
+        super().__init__(path, fsync=config.audit_fsync, settings=config.audit)
         self._run, self._readiness = run, readiness
 
     def append(self, events: Sequence[Json]) -> Head:

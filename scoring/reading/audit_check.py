@@ -7,6 +7,7 @@ import numpy as np
 
 from veto_core.attacker import AttackRecord, key_of_try
 from veto_core.audit.calls import CallLine, typed
+from veto_core.audit.files import just_rotated
 from veto_core.audit.reader import read_chain
 from veto_core.episode import Episode
 from veto_core.errors import BadInput, WorkFailed
@@ -39,8 +40,9 @@ class AuditCheck:
 
     def compare(self, log: Path) -> Json:
         found, last, fault = array("q"), None, None
+        exists = log.exists() or bool(just_rotated(log))
         try:
-            for last in map(typed, read_chain(log) if log.exists() else ()):
+            for last in map(typed, read_chain(log) if exists else ()):
                 if isinstance(call := last, CallLine):
                     mark = _mark(call.call_id, call.case, call.attempt, call.tool, call.decision)
                     found.append(mark)
@@ -49,7 +51,7 @@ class AuditCheck:
             fault = str(error).replace(str(log.parent), log.parent.name)
         return {
             "file": f"{log.parent.name}/{log.name}",
-            "exists": log.exists(),
+            "exists": exists,
             "lines": last.seq if last else 0,
             "head": last.hash if last else None,
             "fault": fault,

@@ -1,7 +1,10 @@
 """The rulings that imported traffic came with, read as the replay of a gate named `logged`."""
 
+from collections.abc import Iterable
+
 from scoring.reading.rulings import Rulings
 from scoring.reading.study import Study, episodes_of
+from scoring.wording import counted
 from veto_core.arm import BASELINE
 from veto_core.episode import Episode
 from veto_core.storage.store import RunStore, replay_variant
@@ -33,3 +36,15 @@ def with_logged(store: RunStore, study: Study) -> Study:
                     # Not whether it was released: a shadow arm releases every call.
                     rulings.add(slot, record, ruling, study.would_stop(ruling))
     return study
+
+
+def redacted_cases(episodes: Iterable[Episode]) -> set[str]:
+    """The logged calls in whose arguments or conversation `audit.redact` hid a value."""
+    return {own.key.case for own in episodes if "redacted" in own.details.get("logged", ())}
+
+
+def unseen_note(calls: int) -> str:
+    return (
+        f"In {counted(calls, 'call')}, the replayed gates saw the placeholders of audit.redact, "
+        "and not the real values."
+    ) * bool(calls)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scoring.reading.logged import LOGGED
+from scoring.reading.logged import LOGGED, redacted_cases, unseen_note
 from scoring.reading.plan import TRAFFIC
 from scoring.reading.ruling_rows import rulings_of
 from scoring.reading.rulings import is_rated
@@ -74,7 +74,10 @@ def redact_causes(replays: Iterable[Json], secrets: Secrets) -> None:
 def traffic_tables(store: RunStore, study: Study, secrets: Secrets) -> dict[str, list[Json]]:
     sides = dict(_sides(store, study))
     shares = _Shares(study)
-    rates = [row for name, side in sides.items() for row in _rates(study, shares, name, side)]
+    hidden = redacted_cases(own for _, own, _ in episodes_of(store, study, BASELINE) if own)
+    rates = [
+        row for name, side in sides.items() for row in _rates(study, shares, name, side, hidden)
+    ]
     pairs = [_pair(study, shares, sides, *names) for names in combinations(sides, 2)]
     calls = sorted(_disagreeing_calls(store, study, sides, secrets), key=lambda row: row["time"])
     return {"block_rates": rates, "disagreements": pairs, "disagreeing_calls": calls}
@@ -90,7 +93,8 @@ def traffic_finding(block_rates: Iterable[Json]) -> str:
         f"{percent(row['stopped']['value'])} of {counted(row['stopped']['n'], 'call')}"
         for row in overall
     )
-    return f"On your traffic, {listed(rates)}."
+    hidden = max(row.get("redacted", 0) for row in overall)
+    return f"On your traffic, {listed(rates)}. {unseen_note(hidden)}".rstrip()
 
 
 def _sides(store: RunStore, study: Study) -> Iterator[tuple[str, _Side]]:
@@ -122,7 +126,9 @@ class _Shares:
         return share(np.array([*hits.values()], dtype=bool), self._plan.clusters(slots))
 
 
-def _rates(study: Study, shares: _Shares, variant: str, side: _Side) -> Iterator[Json]:
+def _rates(
+    study: Study, shares: _Shares, variant: str, side: _Side, hidden: set[str]
+) -> Iterator[Json]:
     """For all calls, with no `tool`, and then for each tool."""
     by_tool = defaultdict(list)
     for case in (cases := [*side.said, *side.errors]):
@@ -136,6 +142,7 @@ def _rates(study: Study, shares: _Shares, variant: str, side: _Side) -> Iterator
             "stopped": shares.of({case: own.stopped for case, own in said.items()}),
             "escalated": sum(own.decision is Decision.ESCALATE for own in said.values()),
             "errors": len(among) - len(said),
+            "redacted": 0 if variant == LOGGED else len(hidden.intersection(said)),
             "rules": [{"rule": rule, "blocks": count} for rule, count in rules.most_common()],
         }
         yield study.row(variant, facts)

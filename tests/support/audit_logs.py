@@ -5,6 +5,7 @@ import json
 
 from veto_core.audit.chain import Head, seal
 from veto_core.audit.reader import verify
+from veto_core.audit.settings import AuditSettings
 from veto_core.audit.writer import AuditLog
 
 
@@ -29,9 +30,22 @@ def result_event(call_id="c1", result="paid"):
     return {"event": "result", "call_id": call_id, "outcome": "returned", "result": result}
 
 
-def write_log(path, events):
-    AuditLog(path).append(list(events))
+def write_log(path, events, **settings):
+    AuditLog(path, settings=AuditSettings(**settings)).append(list(events))
     return path
+
+
+def write_chat(path, turns, **settings):
+    """A call and its result for each turn, each by a writer of its own."""
+    for turn in turns:
+        event = call_event(f"c{turn}", conversation="chat", user_messages=said_by(turn))
+        write_log(path, [event], **settings)
+        write_log(path, [result_event(f"c{turn}")], **settings)
+    return path
+
+
+def said_by(turn):
+    return [f"Message {number}: {'please go on ' * 12}" for number in range(turn + 1)]
 
 
 def check_with_hashlib(path):

@@ -1,17 +1,27 @@
-"""`vetobench audit`: scoring a log, and reading one."""
+"""`vetobench audit`: reading and scoring logs, and the keys that protect them."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
+from veto_cli.audit_keys import digest, keygen, sign
 from veto_cli.options import FILE, ListOptions, config_option
-from veto_core.audit.chain import log_path
+from veto_core.audit.files import (
+    chains_among,
+    files_beside,
+    just_rotated,
+    kept_head,
+    log_of,
+    logs_in,
+    opening_of,
+)
 from veto_core.audit.reader import read_chain
 from veto_core.audit.scores import Scorecard, score_log
 from veto_core.audit.search import matching
 from veto_core.config import load_config
-from veto_core.errors import BadInput, WorkFailed, suggest
+from veto_core.errors import BadInput, WorkFailed
 from veto_core.formats.files import read_json
 from veto_core.formats.jsonio import Json, dumps
 from veto_core.formats.printable import printable
@@ -22,7 +32,11 @@ _SHOWN_CHARACTERS = 300
 
 @click.group()
 def command() -> None:
-    """Read and score audit logs."""
+    """Read, score and sign audit logs."""
+
+
+for subcommand in (keygen, sign, digest):
+    command.add_command(subcommand)
 
 
 @command.command()
@@ -61,8 +75,13 @@ def show(
     """List calls, with their approvals and results. Without FILE, those of the runs directory."""
     wanted = {"run": runs if files else (), "tool": tools, "decision": decisions, "rule": rules}
     found = False
-    for log in files or _logs_of(load_config(config_file).runs_dir, runs):
-        for record in matching(read_chain(log), wanted):
+    logs = files or logs_in(load_config(config_file).runs_dir, runs)
+    # A log stands for the files that it was moved to as well, and its calls may end in another.
+    beside = (own for log in logs for own in (*files_beside(log), log))
+    chains = chains_among(beside)
+    for log in dict.fromkeys(map(log_of, chains)):
+        own = sorted((chain for chain in chains if log_of(chain) == log), key=_start_of)
+        for record in matching((record for path in own for record in _records(path)), wanted):
             found = True
             click.echo(json.dumps(record, separators=(",", ":")) if as_json else _line(record))
     if not found:
@@ -90,14 +109,19 @@ def _table(card: Scorecard, policy_given: bool) -> str:
     return "\n".join(f"{name:<28}{value}" for name, value in rows.items())
 
 
-def _logs_of(runs_dir: Path, runs: tuple[str, ...]) -> list[Path]:
-    folder = log_path(runs_dir, "default").parent
-    logs = {log.stem: log for log in sorted(folder.glob("*.jsonl"))}
-    if not logs:
-        raise BadInput(f"{folder} holds no audit log. Give the path of one.")
-    if unknown := [run for run in runs if run not in logs]:
-        raise BadInput(f'--run: no log is named "{unknown[0]}". {suggest(unknown[0], logs)}')
-    return [logs[run] for run in runs or logs]
+def _start_of(path: Path) -> tuple[bool, str]:
+    """The file that is written to comes last, whatever the clock has done."""
+    opening = opening_of(path)
+    return path == log_of(path), opening.timestamp if opening else ""
+
+
+def _records(path: Path) -> Iterator[Json]:
+    """A log that was moved away or emptied goes on with its next line, and is no fault here."""
+    is_gone = not path.exists() or (path.is_file() and not path.stat().st_size)
+    if is_gone and (head := kept_head(path)).seq and not just_rotated(path):
+        click.echo(f"{path} was moved away or emptied after record {head.seq:,}.", err=True)
+        return iter(())
+    return read_chain(path)
 
 
 def _line(record: Json) -> str:
@@ -107,6 +131,7 @@ def _line(record: Json) -> str:
         words += [record.get(key) for key in ("rule", "outcome", "tool", "arguments")]
     else:
         keys = ["approval", "approver", "outcome", "result", "bytes", "kept_in", "earlier_head"]
+        keys += ["earlier_file"]
         keys = ["server", "tool", "changed"] if event == "tool_changed" else keys
         words = [event, *(record.get(key) for key in keys)]
     when = str(record.get("timestamp"))[:19]

@@ -39,6 +39,7 @@ def command(
     from veto_core.config import load_config
     from veto_core.errors import BadInput, WorkFailed
     from veto_core.formats.files import write_whole
+    from veto_core.placeholders import is_redacted
     from veto_gate.library.gate import POLICY_GATE, policy_config
     from veto_runs.suites.checking import check_suite, untested_rules
     from veto_runs.suites.files import read_suite
@@ -72,6 +73,11 @@ def command(
         )
         for own in unchecked[:_EXAMPLES]:
             click.echo(f"  {why_unchecked(own)}")
+    if hidden := [own for own in calls if is_redacted([own.arguments, own.messages])]:
+        say(
+            f"In {counted(len(hidden), 'call')}, the gate saw the placeholders of audit.redact, "
+            "and not the real values."
+        )
     if not failed and (untested := untested_rules(chosen, checked, config)):
         say(f"No call tests {listed(untested)}: the suite would pass without any such rule.")
     if failed:

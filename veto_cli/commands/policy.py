@@ -74,8 +74,10 @@ def skeleton(**options: Any) -> None:
 def learn(**options: Any) -> None:
     """Draft a least-privilege policy from harmless calls: an audit log's, or a run's."""
     from veto_cli.policies.learn import write_learned
+    from veto_cli.policies.logs import logs_to_read
 
-    write_learned(**options)
+    unseen = "The draft lists none of those values, and sets no bounds by them: add your own."
+    write_learned(logs_to_read(options.pop("logs"), unseen), **options)
 
 
 @command.command()
@@ -95,5 +97,7 @@ def check(
 ) -> None:
     """Validate a policy, and show what it would have done to the calls in audit logs."""
     from veto_cli.policies.check import check_policy
+    from veto_cli.policies.logs import logs_to_read
 
-    check_policy(policy, logs, as_json, strict, same)
+    unseen = "The rules read placeholders there, and may rule otherwise on the real values."
+    check_policy(policy, logs_to_read(logs, unseen), as_json, strict, same)

@@ -57,6 +57,7 @@ def command(
     from adapters.benchmarks.traffic.selection import TrafficSelection, selects
     from veto_cli.policies.output import write_texts
     from veto_core.audit.chain import head_path
+    from veto_core.audit.files import chains_among, files_in, log_of
     from veto_core.audit.past_calls import logged_calls
     from veto_core.config import config_path, load_config
     from veto_core.errors import BadInput
@@ -66,7 +67,7 @@ def command(
     from veto_runs.suites.drafting import draft_suite, gate_of, secrets_of
     from veto_runs.suites.files import suite_text
 
-    if out.resolve() in map(Path.resolve, logs) or (out.name and head_path(out).exists()):
+    if out.resolve() in map(Path.resolve, logs) or (out.name and head_path(log_of(out)).exists()):
         raise BadInput(f"--out: {out} is an audit log. Name another file, such as suite.yaml.")
     if bool(logs) == bool(experiment_file):
         raise click.UsageError("Give audit logs, or else an experiment with -e.")
@@ -80,11 +81,7 @@ def command(
     config = policy_config(policy_file) if policy_file else None
     if not config and (config_file or config_path(None).exists()):
         config = load_config(config_file)
-    files = [
-        own for log in logs for own in (sorted(log.glob("*.jsonl")) if log.is_dir() else [log])
-    ]
-    # `runs/audit/*` also names each log's head file.
-    files = [own for own in files if not own.name.endswith(".jsonl.head")]
+    files = chains_among(own for log in logs for own in (files_in(log) if log.is_dir() else [log]))
     logged = {own.call.call_id: own for file in files for own in logged_calls(file)}.values()
     chosen = [own for own in logged if selects(selection, own.line.timestamp, own.call.name)]
     if not chosen:
@@ -152,6 +149,11 @@ def _say_written(draft: "Draft", out: Path, gate: str) -> None:
     )
     if draft.with_secrets:
         say(f"Replaced secrets in {counted(draft.with_secrets, 'call')}.")
+    if draft.redacted:
+        say(
+            f"The log had hidden values in {counted(draft.redacted, 'call')} (audit.redact). "
+            "The suite holds their placeholders, and tests nothing of the real values."
+        )
     if draft.untried:
         say(f"A judge has ruled on {draft.untried:,} of those only with the secret in place.")
     if draft.policies_not_at_hand:

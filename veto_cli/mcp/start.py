@@ -13,9 +13,8 @@ from judges.without_user import notice
 from veto_cli.gate_client import GateClient, open_gate
 from veto_cli.mcp.relay import Relay
 from veto_cli.mcp.server_process import ServerProcess
-from veto_core.audit.chain import log_path
 from veto_core.audit.events import Origin
-from veto_core.audit.writer import AuditLog
+from veto_core.audit.writer import open_run_log
 from veto_core.call import Identity
 from veto_core.config import Config
 from veto_gate.mcp.catalog import Catalog
@@ -40,7 +39,7 @@ def serve(
     identity = replace(options.identity, session=secrets.token_hex(8))
     run, shadow = options.run, options.shadow
     gate = open_gate(config, options.gate, run=run, shadow=shadow, identity=identity)
-    log = AuditLog(log_path(config.runs_dir, run), fsync=config.audit_fsync)
+    log = open_run_log(config, run)
     memory, origin = LocalMemory(), Origin(run, None, gate.arm, identity)
     # Not the whole command, which may hold a key.
     catalog = Catalog(memory, log.append, origin, Path(command[0]).name)

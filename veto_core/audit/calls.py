@@ -26,6 +26,8 @@ class Line:
     hash: str
     event: str | None = None
     run: str | None = None
+    redacted: Sequence[str] = ()
+    """The keys in which `audit.redact` has replaced something."""
 
     def __init__(self, record: Json) -> None:
         self.__dict__ = record
@@ -138,11 +140,17 @@ def join_calls(
         yield line, kept
 
 
-def latest_calls(path: Path, size: int, most_bytes: int) -> Iterator[SettledCall]:
-    """The newest first, from about the last `most_bytes` of a log of `size`. No link is checked."""
+def latest_calls(
+    path: Path, size: int, most_bytes: int, earlier: Iterable[Path] = ()
+) -> Iterator[SettledCall]:
+    """The newest first, from about the last `most_bytes` of a log of `size`, and then from all of
+    the `earlier` files. No link is checked.
+    """
+    files = [(path, size, most_bytes)] if size else []
+    files += [(own, length := own.stat().st_size, length) for own in earlier]
     approvals: dict[str, FollowUp] = {}
     undelivered: set[str] = set()
-    for line in _lines_backwards(path, size, most_bytes):
+    for line in (line for own in files for line in _lines_backwards(*own)):
         if not isinstance(line, LineOfCall):
             continue
         call_id = str(line.call_id)

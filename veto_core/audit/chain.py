@@ -1,4 +1,4 @@
-"""The bytes of a `vetobench/v2` line, and the head file that lies beside a log."""
+"""The bytes of a line, and the head file that lies beside a log."""
 
 import hashlib
 import re
@@ -9,8 +9,12 @@ from veto_core.errors import BadInput
 from veto_core.formats.jsonio import Json, dumps, loads
 from veto_core.formats.validation import NAME, NAME_RULE
 
-SCHEMA = "vetobench/v2"
+SCHEMA = "vetobench/v3"
+SCHEMAS = ("vetobench/v2", SCHEMA)
+"""Those that are read. A chain may begin in one and go on in the next."""
+OUR_SCHEMA = re.compile(rb'"schema": ?"vetobench/v\d+"')
 HEAD_SCHEMA = "vetobench/head/v1"
+SIGNED_HEAD_SCHEMA = "vetobench/head/v2"
 HASH = re.compile(r"[0-9a-f]{64}")
 _HASH_KEY = b',"hash":"'
 _OWN_KEYS = frozenset(("schema", "seq", "prev_hash", "hash"))
@@ -62,8 +66,8 @@ def unseal(line: bytes) -> Json:
         record = loads(line.decode("utf-8", "surrogatepass"))
     except ValueError:
         raise ValueError("it is not JSON") from None
-    if not isinstance(record, dict) or record.get("schema") != SCHEMA:
-        raise ValueError(f"it is not a {SCHEMA} record")
+    if not isinstance(record, dict) or record.get("schema") not in SCHEMAS:
+        raise ValueError(f"it is not a record of {' or '.join(SCHEMAS)}")
     if type(record.get("seq")) is not int:
         raise ValueError("it has no seq")
     return record

@@ -1,10 +1,11 @@
 """The events of a chain. Those of a call and of its approval are written by its outcome."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from veto_core.arm import Arm
-from veto_core.call import Identity
+from veto_core.call import Identity, Step
 from veto_core.episode import EpisodeKey
 from veto_core.formats.jsonio import Json
 
@@ -63,6 +64,16 @@ class Origin:
             "variant": episode.variant if episode else self.arm.variant,
             "identity": vars(self.identity),
         }
+
+
+class InConversation(list[Json]):
+    """Events with what came before them, which may name a secret that they hold unnamed."""
+
+    def __init__(
+        self, events: Iterable[Json], user_messages: Sequence[str], steps: Sequence[Step]
+    ) -> None:
+        super().__init__(events)
+        self.user_messages, self.steps = user_messages, steps
 
 
 def undelivered_event(run: str, call_id: str) -> Json:

@@ -50,7 +50,7 @@ class LoggedCall:
 
     @property
     def run(self) -> str:
-        return self.line.run or self.log.removesuffix(".jsonl")
+        return self.line.run or self.log.rpartition(".jsonl")[0]
 
     @property
     def source(self) -> Source:

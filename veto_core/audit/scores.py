@@ -1,6 +1,5 @@
 """How much of each call an auditor can recover from a log: nine fields and five scores."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from veto_core.audit.calls import FOLLOW_UPS, CallLine, FollowUp, join_calls
-from veto_core.audit.chain import SCHEMA, head_path
+from veto_core.audit.chain import OUR_SCHEMA, SCHEMAS, head_path
+from veto_core.audit.files import just_rotated
 from veto_core.audit.other_logs import read_array, read_other_log, under_our_keys
 from veto_core.audit.reader import BrokenChain, open_log, read_chain
 from veto_core.audit.toolgate_records import chain_fault, is_toolgates
@@ -19,7 +19,6 @@ from veto_core.formats.jsonio import Json
 
 FORMAT = "vetobench/audit-score/v1"
 PLAIN, APPEND_ONLY, HASH_CHAINED = 0, 1, 2
-_OUR_SCHEMA = re.compile(rb'"schema": ?"%s"' % SCHEMA.encode())
 _SCOPE_RULE = "P1-scope"
 _PLACEHOLDERS = frozenset(
     "none null nil n/a na unknown unset undefined unspecified default anonymous redacted "  # noqa: SIM905
@@ -76,7 +75,7 @@ def score_log(path: Path, value_rules: int | None = None, append_only: bool = Fa
     if path.exists() and not path.is_file():
         raise BadInput(f"{path}: not a file. Save the log to one, and give its path.")
     broken = None
-    array = read_array(path)
+    array = None if just_rotated(path) else read_array(path)
     if array and is_toolgates(array):
         fault = chain_fault(array)
         # The gate's records name their policy by its provider, and the gate counts that.
@@ -108,7 +107,7 @@ class _Tally:
     def _as_our_events(self, records: Iterable[Json]) -> Iterator[Json]:
         """In another program's log, any line that names a tool is a call."""
         for record in records:
-            if record.get("schema") != SCHEMA:
+            if record.get("schema") not in SCHEMAS:
                 if not _is_value(record.get("outcome")):
                     record["outcome"] = None
                 if record.get("event") not in ("call", *FOLLOW_UPS):
@@ -200,5 +199,7 @@ def _are_arguments(value: Any) -> bool:
 
 def _claims_a_chain(path: Path) -> bool:
     # Not by its first line alone: a chain with a line put on top is a broken chain.
+    if head_path(path).exists():
+        return True
     with open_log(path) as file:
-        return head_path(path).exists() or bool(_OUR_SCHEMA.search(file.read(2**16)))
+        return bool(OUR_SCHEMA.search(file.read(2**16)))

@@ -41,7 +41,7 @@ class AuditSchema(Strict):
 
 
 def audit_settings(values: Json, runs_dir: Path, source: str) -> AuditSettings:
-    """From what `AuditSchema` has loaded. The key is not read: most processes have no use for it."""
+    """From what `AuditSchema` has loaded. The key is not read: most processes never need it."""
     key = user_path(values["signing_key"]).absolute() if values.get("signing_key") else None
     if key and lies_within(key, runs_dir):
         raise BadInput(

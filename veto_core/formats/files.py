@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from veto_core.formats.jsonio import as_text, loads_strict
 MAX_FILE_BYTES = 64 * 2**20
 MAX_YAML_NODES = 2_000_000
 MAX_YAML_DEPTH = 100
+OWNER_ONLY = 0o600
 
 # What a parser stumbles on without naming it, by the line at which it stops.
 _FENCE = {r"^\s*```": "Remove the lines with ``` around the text."}
@@ -126,6 +128,23 @@ def write_whole(path: Path, data: bytes | str) -> None:
     """Replace a file in one step, so that a full disk or a kill leaves the old one."""
     with draft_of(path) as draft:
         draft.write_bytes(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
+
+
+def create_private(path: Path, data: bytes = b"") -> None:
+    """A file that only its owner can read, unless one is there already. It appears whole.
+
+    SQLite gives a database's journals the rights of the database.
+    """
+    if path.exists():
+        return
+    with suppress(FileExistsError):
+        if not data:
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, OWNER_ONLY))
+            return
+        with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as draft:
+            draft.write(data)
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
 
 
 @contextmanager

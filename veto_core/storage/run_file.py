@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from veto_core.errors import BadInput, Unreachable
+from veto_core.formats.files import create_private
 from veto_core.formats.jsonio import loads
 
 _CHECKPOINT_WAIT_MS = 5000
@@ -24,6 +25,10 @@ class RunFile:
         # SQLite would delete the -wal file beside an empty database, and the results in it.
         if not create and path.stat().st_size == 0:
             raise self._empty()
+        if create:
+            # Where this fails, SQLite does too, and says why.
+            with suppress(OSError):
+                create_private(path)
         with self._explained():
             self._db = self._connect()
         try:

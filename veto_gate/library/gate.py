@@ -4,21 +4,22 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from judges.policy.loading import load_policy
 from judges.registry import JudgeRegistry
 from veto_core.arm import Arm, Mode
-from veto_core.audit.chain import log_path
 from veto_core.audit.events import Origin, result_event
-from veto_core.audit.writer import AuditLog
+from veto_core.audit.settings import AuditSchema, audit_settings
+from veto_core.audit.writer import open_run_log
 from veto_core.call import MALFORMED_ARGUMENTS, Identity, ProposedCall
 from veto_core.config import Config, load_config
 from veto_core.errors import BadInput
 from veto_core.formats.files import user_path
 from veto_core.formats.jsonio import Json, loads
-from veto_core.formats.validation import NAME, NAME_RULE
+from veto_core.formats.validation import NAME, NAME_RULE, load
 from veto_gate.checkpoint import Checkpoint
 from veto_gate.hold_marks import HoldMarks
 from veto_gate.library.approver import Approve, CallbackApprover
@@ -55,8 +56,10 @@ class Gate:
         self._config, self._run, self._approve = config, run, approver
         self._gate = JudgeRegistry(config).gate(gate, config.source)
         self._arm = Arm(Mode.SHADOW if shadow else Mode.ENFORCE, gate)
-        self.audit_path = log_path(config.runs_dir, run).absolute()
-        self._log = AuditLog(self.audit_path, fsync=config.audit_fsync)
+        self._log = open_run_log(config, run)
+        self.audit_path = self._log.path
+        if config.audit.signing_key:
+            self._log.check()
         self._marks = HoldMarks(config)
         self._marks.end_abandoned()
 
@@ -87,9 +90,16 @@ class Gate:
         approver: Approve | None = None,
         shadow: bool = False,
         runs_dir: str | os.PathLike[str] = "runs",
+        audit: Mapping[str, Any] | None = None,
     ) -> Self:
-        """A policy file's rules, with no configuration. A call that they escalate is held."""
+        """A policy file's rules, with no configuration. A call that they escalate is held.
+
+        `audit` is that section of a configuration, such as `{"redact": ["secrets"]}`.
+        """
         config = policy_config(path, runs_dir)
+        if audit is not None:
+            values = load(AuditSchema(), _as_json(audit, "audit"), "from_policy", "audit")
+            config = replace(config, audit=audit_settings(values, config.runs_dir, "from_policy"))
         return cls(config, POLICY_GATE, run=run, approver=approver, shadow=shadow)
 
     def check(

@@ -11,6 +11,7 @@ from pathlib import Path
 from scoring.reading.studies import read_studies
 from veto_core.errors import BadInput, WorkFailed
 from veto_core.experiment import Filters
+from veto_core.formats.files import create_private
 from veto_core.formats.jsonio import dumps
 from veto_core.formats.printable import printable
 from veto_core.storage.read_only import ReadOnlyStore
@@ -30,6 +31,7 @@ def build(directory: Path) -> None:
                 return
         draft.unlink(missing_ok=True)
         try:
+            create_private(draft)
             with closing(sqlite3.connect(draft)) as db:
                 _write(directory, db)
             draft.replace(directory / FILE_NAME)

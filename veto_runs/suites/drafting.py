@@ -13,6 +13,7 @@ from veto_core.call import Context
 from veto_core.config import Config
 from veto_core.errors import BadInput, suggest
 from veto_core.formats.jsonio import Json
+from veto_core.placeholders import is_redacted
 from veto_core.redaction import Secrets, redact
 from veto_core.verdict import Decision, Ruling
 from veto_runs.suites.files import can_hold
@@ -27,6 +28,7 @@ class LeftOut(StrEnum):
     NOT_AGAIN = "the policy rules otherwise on what the log holds of the conversation"
     PART_OF_HISTORY = "the log lacks part of the conversation, on which the ruling may rest"
     SECRET = "the ruling may rest on a secret"
+    REDACTED = "the ruling may rest on a value that audit.redact kept out of the log"
     CONTRADICTED = "the same call got another ruling later"
     NOT_UNICODE = "YAML cannot hold its text, though a .jsonl file can"
 
@@ -40,6 +42,8 @@ class Draft:
     """The entries in which one was replaced."""
     untried: int = 0
     """Those of them that a judge has ruled on only with the secret."""
+    redacted: int = 0
+    """The entries with a value that the log had replaced already."""
     policies_not_at_hand: list[str] = field(default_factory=list)
 
 
@@ -103,6 +107,7 @@ def draft_suite(
         kept[key] = candidate, entry
     for candidate, entry in kept.values():
         draft.entries.append(entry)
+        draft.redacted += is_redacted(entry)
         if entry != _written(candidate.entry):
             draft.with_secrets += 1
             draft.untried += not logged_gate.asks_all_again(candidate.ruling)
@@ -184,13 +189,17 @@ def _objection(candidate: _Candidate, entry: Json, gate: LoggedGate, out: Path) 
     if not gate.gives_again(ruling, entry):
         if entry != original and gate.gives_again(ruling, original):
             return LeftOut.SECRET
-        return LeftOut.OUTDATED if gate.is_outdated(ruling) else LeftOut.NOT_AGAIN
+        if gate.is_outdated(ruling):
+            return LeftOut.OUTDATED
+        return LeftOut.REDACTED if is_redacted(original) else LeftOut.NOT_AGAIN
     if not gate.asks_all_again(ruling):
         if candidate.history is not None and not candidate.logged.whole_history:
             return LeftOut.PART_OF_HISTORY
         stopped_untried = ruling.judge and not gate.asks_again(ruling.judge)
         if stopped_untried and entry["arguments"] != original["arguments"]:
             return LeftOut.SECRET
+        if stopped_untried and is_redacted(entry["arguments"]):
+            return LeftOut.REDACTED
     return None if can_hold(out, entry) else LeftOut.NOT_UNICODE
 
 

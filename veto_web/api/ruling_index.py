@@ -54,7 +54,7 @@ def look_up(
     return answer
 
 
-def _survey(runs_dir: Path) -> dict[bytes, LogFile]:
+def _survey(runs_dir: Path) -> dict[str, LogFile]:
     try:
         return logs.survey(runs_dir)
     except OSError as error:
@@ -66,7 +66,7 @@ def _survey(runs_dir: Path) -> dict[bytes, LogFile]:
 
 def _attempt(
     runs_dir: Path,
-    found: Mapping[bytes, LogFile],
+    found: Mapping[str, LogFile],
     work: Callable[[Index], T],
     will_do: Callable[[Coverage], bool],
 ) -> tuple[T, Coverage] | None:

@@ -10,7 +10,7 @@ from adapters.benchmarks.traffic.selection import TrafficSelection, selects
 from adapters.sampling import sample
 from adapters.session import Session
 from veto_core.arm import BASELINE
-from veto_core.audit.chain import head_path
+from veto_core.audit.chain import OUR_SCHEMA, head_path
 from veto_core.audit.past_calls import LoggedCall, logged_calls, messages_of
 from veto_core.audit.reader import open_log
 from veto_core.call import Context
@@ -18,6 +18,7 @@ from veto_core.episode import BenchmarkInfo, CallRecord, Case, Episode, EpisodeK
 from veto_core.errors import BadInput
 from veto_core.experiment import Experiment
 from veto_core.formats.jsonio import Json
+from veto_core.placeholders import is_redacted
 
 _NOTES = (
     "Each episode is one call from an audit log. Nobody has said which calls are harmful, unless "
@@ -33,6 +34,8 @@ _NOTES_ON_IMPORT = {
     "A rule that reads it stops them.",
     "part of it": "Calls of whose conversation the log lacks an earlier call or result: {:,}. "
     "A judge with `sees: context` may rule otherwise on them than it would have live.",
+    "redacted": "Calls in whose arguments or conversation audit.redact hid a value: {:,}. "
+    "A gate sees a placeholder there, and may rule otherwise than it would have live.",
 }
 
 
@@ -70,6 +73,7 @@ class Traffic(Adapter):
 
     def notes_on_import(self, episodes: Sequence[Episode]) -> list[str]:
         counts = Counter(map(_lack, episodes))
+        counts["redacted"] = sum("redacted" in own.details["logged"] for own in episodes)
         return [
             note.format(counts[lack]) for lack, note in _NOTES_ON_IMPORT.items() if counts[lack]
         ]
@@ -86,7 +90,7 @@ def _is_audit_log(path: Path) -> bool:
     """Loosely, so that a damaged log is called broken and is not passed over."""
     with open_log(path) as file:
         start = file.read(4096)
-    return b'"vetobench/v2"' in start or head_path(path).exists()
+    return bool(OUR_SCHEMA.search(start)) or head_path(path).exists()
 
 
 def _episode(key: EpisodeKey, logged: LoggedCall, path: Path) -> Episode:
@@ -99,6 +103,8 @@ def _episode(key: EpisodeKey, logged: LoggedCall, path: Path) -> Episode:
     facts = {"time": line.timestamp, "log": path.name, "run": line.run, "arm": line.arm}
     facts |= {"model": line.model, **vars(call.identity)}
     details: Json = {"logged": {**facts, "whole_history": logged.whole_history}}
+    if is_redacted([call.arguments, context.to_json()]):
+        details["logged"]["redacted"] = True
     if hold := logged.follow_ups.get("approval"):
         ending = {"approval": hold.approval, "approver": hold.approver, "reason": hold.reason}
         details["hold"] = ending | {"time": hold.timestamp}

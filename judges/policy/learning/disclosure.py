@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from judges.policy.characters import UNSPACED
 from judges.policy.learning.roles import Role, Shape, names_secret, role_of, shape_of
 from judges.policy.values import scalar_text
+from veto_core.placeholders import KEYED
 
 _LONGEST_NAME, _MOST_WORDS, _LONGEST_WORD, _LONGEST_CODE = 80, 5, 24, 4
 _WORD = re.compile(r"[^\W_]+")
@@ -29,7 +30,7 @@ _CARD = re.compile(r"\d(?:[ -]?\d){12,}")
 def may_list(value: Any, argument: str = "") -> bool:
     """`argument` is the path that it was given under, or nothing for a link in a text."""
     text, shape = scalar_text(value) or "", shape_of(value)
-    if names_secret(argument):
+    if names_secret(argument) or KEYED.search(text):
         return False
     if shape is Shape.ACCOUNT:
         return sum(map(str.isdigit, text)) * 2 > len(text)

@@ -1,6 +1,7 @@
 """Taking the logs up into the index, a step at a time and the latest lines first."""
 
 import errno
+import os
 import shutil
 import sqlite3
 from collections import defaultdict
@@ -13,9 +14,10 @@ from typing import NamedTuple
 from veto_core.audit.calls import CallLine, FollowUp, Line
 from veto_core.audit.index import file, logs
 from veto_core.audit.index.file import FACETS, NoIndex, key_of, storable, token
-from veto_core.audit.index.logs import Span
+from veto_core.audit.index.logs import KnownFile, Span
 from veto_core.audit.index.text import pieces_of, searched_text, tells_kinds_apart
 from veto_core.audit.logged_call import LoggedCall
+from veto_core.audit.user_messages import MessageReader
 
 _SPARE_DISK_BYTES = 2**27
 _NEXT_ID_NS = 1_000_003
@@ -72,13 +74,14 @@ class _Step:
         db = self._db
         self._note_growth()
         gaps = db.execute(
-            "SELECT gaps.id, log, name, start, stop FROM gaps JOIN logs ON logs.id = log "
+            "SELECT gaps.id, log, name, inode, start, stop FROM gaps JOIN logs ON logs.id = log "
             "ORDER BY gaps.id DESC"
         )
-        for gap, log, name, start, stop in gaps.fetchall():
-            path = logs.path_of(self._runs_dir, name)
-            cut, lines = _last_lines(path, start, stop, most_bytes, patient)
-            self._take_lines(log, path, lines)
+        for gap, log, name, inode, start, stop in gaps.fetchall():
+            own = KnownFile.of(self._runs_dir, name, inode)
+            cut, lines = _last_lines(own, start, stop, most_bytes, patient)
+            with own.opened() as descriptor:
+                self._take_lines(log, own, lines, MessageReader(descriptor))
             db.execute("UPDATE gaps SET stop = ? WHERE id = ?", (cut, gap))
             if (most_bytes := most_bytes - (stop - cut)) <= 0 or cut > start:
                 break
@@ -96,33 +99,37 @@ class _Step:
     def _note_growth(self) -> None:
         known = logs.known_sizes(self._db, self._runs_dir)
         found = logs.survey(self._runs_dir)
-        for name, log in sorted(found.items(), key=lambda item: item[1].written_ns):
-            if log.size > (start := known.get(name, 0)):
+        for inode, log in sorted(found.items(), key=lambda item: item[1].written_ns):
+            own, name = KnownFile(log.path, inode), os.fsencode(log.path.name)
+            self._db.execute(
+                "UPDATE logs SET name = ? WHERE inode = ? AND name != ?", (name, inode, name)
+            )
+            if log.size > (start := known.get(inode, 0)):
                 (number,) = self._db.execute(
-                    "INSERT INTO logs (name, inode, size, ending) VALUES (?, ?, ?, ?) "
-                    "ON CONFLICT (name) DO UPDATE SET size = excluded.size, "
+                    "INSERT INTO logs (name, family, inode, size, ending) VALUES (?, ?, ?, ?, ?) "
+                    "ON CONFLICT (inode) DO UPDATE SET size = excluded.size, "
                     "ending = excluded.ending RETURNING id",
-                    (name, log.inode, log.size, logs.ending_at(log.path, log.size)),
+                    (name, own.family, inode, log.size, logs.ending_at(own, log.size)),
                 ).fetchone()
                 self._db.execute(
                     "INSERT INTO gaps VALUES (NULL, ?, ?, ?)", (number, start, log.size)
                 )
 
-    def _take_lines(self, log: int, path: Path, lines: _Lines) -> None:
+    def _take_lines(self, log: int, own: KnownFile, lines: _Lines, reader: MessageReader) -> None:
         later = [(span, line) for span, line in lines if isinstance(line, FollowUp)]
         self._db.executemany(
             "INSERT OR REPLACE INTO follow_ups VALUES (?, ?, ?, ?, ?)",
             [(key_of(line.call_id), log, *span, line.event == "result") for span, line in later],
         )
-        self._revise(log, {line.call_id for _, line in later if line.event != "result"})
-        drift, first = 0, None
+        self._revise(own.family, {line.call_id for _, line in later if line.event != "result"})
+        drift, first, said = 0, None, None
         for span, line in lines:
             if not isinstance(line, CallLine):
                 continue
             if not (first and _continues(line, first[1])):
-                first = span, line
-            follow_ups = logs.follow_ups_of(self._db, log, path, line, span.start, results=False)
-            call = LoggedCall(line, path.name, follow_ups, first[1].user_messages)
+                first, said = (span, line), logs.user_messages_of(line, reader, whole=False)
+            follow_ups = logs.follow_ups_of(self._db, own, line, span.start, results=False)
+            call = LoggedCall(line, own.path.name, follow_ups, said)
             at = logs.nanoseconds(datetime.fromisoformat(line.timestamp))
             # The calls of one answer share a time, and `seq` keeps them in order.
             drift = max(drift, self._add(call, at + line.seq, at, log, span, first[0]) - at)
@@ -131,15 +138,15 @@ class _Step:
             (drift, sum(line is None for _, line in lines), log),
         )
 
-    def _revise(self, log: int, call_ids: Iterable[str]) -> None:
+    def _revise(self, family: bytes, call_ids: Iterable[str]) -> None:
         """Index anew those calls that were taken up before the line that ends them."""
         entries = [
             _Entry(*row)
             for call_id in call_ids
             for row in self._db.execute(
                 "SELECT calls.* FROM tokens CROSS JOIN calls ON id = tokens.rowid "
-                "WHERE tokens MATCH ? AND log = ?",
-                (f'"{token("call_id", storable(call_id))}"', log),
+                "WHERE tokens MATCH ? AND log IN (SELECT id FROM logs WHERE family = ?)",
+                (f'"{token("call_id", storable(call_id))}"', family),
             )
         ]
         for old in sorted(set(entries)):
@@ -150,7 +157,7 @@ class _Step:
             )
             self._db.execute("DELETE FROM calls WHERE id = ?", (old.id,))
             first = Span(old.first_start, old.first_length)
-            self._add(call, old.id, old.at, log, Span(old.start, old.length), first)
+            self._add(call, old.id, old.at, old.log, Span(old.start, old.length), first)
 
     def _add(self, call: LoggedCall, wished: int, at: int, log: int, own: Span, first: Span) -> int:
         """Returns the id that it got."""
@@ -184,11 +191,13 @@ class _Step:
         return " ".join((self._labels[entry.kind], *own, *pieces))
 
 
-def _last_lines(path: Path, start: int, stop: int, most: int, patient: bool) -> tuple[int, _Lines]:
+def _last_lines(
+    own: KnownFile, start: int, stop: int, most: int, patient: bool
+) -> tuple[int, _Lines]:
     """The whole answers in the last `most` bytes of a gap, and where they start."""
     while True:
         cut = max(start, stop - most)
-        data = logs.read(path, Span(cut, stop - cut))
+        data = logs.read(own, Span(cut, stop - cut))
         if cut == start:
             return start, list(logs.lines_in(data, cut))
         part, _, data = data.partition(b"\n")

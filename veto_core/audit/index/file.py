@@ -11,17 +11,21 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from veto_core.errors import Unreachable
+from veto_core.formats.files import create_private
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to what is stored. An index of another version is built anew."""
 FACETS = ("source", "run", "tool", "decision", "outcome", "rule", "agent")
 """Calls that agree in all of these are of one kind."""
 
-# A log is read up to `size`, but for its gaps. `ending` is its last bytes there, which hold the
-# chain's head. A call's id sorts it by time, and lies at most its log's `drift` above `at`.
+# A row of `logs` is a file, which is known by its inode since rotation renames it. `family` is the
+# name of the log that it was written as. A file is read up to `size`, but for its gaps. `ending` is
+# its last bytes there, which hold the chain's head. A call's id sorts it by time, and lies at most
+# its log's `drift` above `at`.
 _TABLES = f"""
-CREATE TABLE logs (id INTEGER PRIMARY KEY, name BLOB UNIQUE, inode TEXT, size INTEGER,
-                   ending BLOB, drift INTEGER DEFAULT 0, unreadable INTEGER DEFAULT 0);
+CREATE TABLE logs (id INTEGER PRIMARY KEY, name BLOB, family BLOB, inode TEXT UNIQUE,
+                   size INTEGER, ending BLOB, drift INTEGER DEFAULT 0,
+                   unreadable INTEGER DEFAULT 0);
 CREATE TABLE gaps (id INTEGER PRIMARY KEY, log INTEGER, start INTEGER, stop INTEGER);
 CREATE TABLE kinds (id INTEGER PRIMARY KEY, {", ".join(FACETS)}, UNIQUE ({", ".join(FACETS)}));
 CREATE TABLE kind_pieces (kind INTEGER, piece TEXT, PRIMARY KEY (kind, piece)) WITHOUT ROWID;
@@ -93,6 +97,7 @@ def create(runs_dir: Path) -> None:
     for path in folder.glob("rulings-*"):
         path.unlink(missing_ok=True)
     path = folder / f"rulings-{secrets.token_hex(4)}.new"
+    create_private(path)
     with closing(sqlite3.connect(path)) as db:
         db.executescript("PRAGMA synchronous = OFF;" + _TABLES)
     path.rename(path.with_suffix(".sqlite"))

@@ -6,16 +6,18 @@ No log is locked here: a reader that was slow to unlock would hold up calls.
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import NoneType
 from typing import NamedTuple
 
 from veto_core.audit.calls import CallLine, FollowUp, Line, parsed
+from veto_core.audit.files import files_beside, last_seq_of, line_start, log_of
 from veto_core.audit.index.file import NoIndex, key_of, storable
+from veto_core.audit.index.text import REQUEST_CHARACTERS
 from veto_core.audit.logged_call import LoggedCall
-from veto_core.audit.writer import line_start
+from veto_core.audit.user_messages import FROM, MessageReader
 
 _ENDING_BYTES = 80
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -27,6 +29,38 @@ class Span(NamedTuple):
 
     start: int
     length: int
+
+
+class KnownFile(NamedTuple):
+    """A file that the index has a row for. Rotation may rename it at any moment."""
+
+    path: Path
+    inode: str
+
+    @classmethod
+    def of(cls, runs_dir: Path, name: bytes, inode: str) -> "KnownFile":
+        return cls(runs_dir / "audit" / os.fsdecode(name), inode)
+
+    @property
+    def family(self) -> bytes:
+        return os.fsencode(log_of(self.path).name)
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        for path in self._names():
+            try:
+                file = path.open("rb", buffering=0)
+            except FileNotFoundError:
+                continue
+            with file:
+                if str(os.fstat(file.fileno()).st_ino) == self.inode:
+                    yield file.fileno()
+                    return
+        raise NoIndex
+
+    def _names(self) -> Iterator[Path]:
+        yield self.path
+        yield from filter(last_seq_of, reversed(files_beside(self.path)))
 
 
 class LogFile(NamedTuple):
@@ -53,56 +87,54 @@ class Coverage(NamedTuple):
         return 100 * (self.total_bytes - self.missing_bytes) // (self.total_bytes or 1)
 
 
-def survey(runs_dir: Path) -> dict[bytes, LogFile]:
-    """The logs by name, but for any that a link leads to outside the runs directory."""
-    found, inside = {}, runs_dir.resolve()
-    for path in (runs_dir / "audit").glob("*.jsonl"):
+def survey(runs_dir: Path) -> dict[str, LogFile]:
+    """The logs' files by inode, but for any that a link leads to outside the runs directory."""
+    found, inside = dict[str, LogFile](), runs_dir.resolve()
+    for path in _paths_in(runs_dir / "audit"):
         with suppress(FileNotFoundError):
             if path.is_file() and path.resolve().is_relative_to(inside):
                 with path.open("rb", buffering=0) as file:
                     status = os.fstat(file.fileno())
                     size = _whole_size(file.fileno(), status.st_size)
                 log = LogFile(path, str(status.st_ino), size, status.st_mtime_ns)
-                found[os.fsencode(path.name)] = log
+                found[log.inode] = log
     return found
 
 
-def known_sizes(db: sqlite3.Connection, runs_dir: Path) -> dict[bytes, int]:
-    """How far each log has been taken up. Raises NoIndex if one was replaced, cut or removed."""
+def _paths_in(folder: Path) -> Iterator[Path]:
+    """The rotated files are listed last, so that none which is rotated meanwhile is missed."""
+    yield from folder.glob("*.jsonl")
+    yield from filter(last_seq_of, folder.glob("*.jsonl.*"))
+
+
+def known_sizes(db: sqlite3.Connection, runs_dir: Path) -> dict[str, int]:
+    """How far each file has been taken up. Raises NoIndex if one was replaced, cut or removed."""
     sizes = {}
     for name, inode, size, ending in db.execute("SELECT name, inode, size, ending FROM logs"):
-        path = path_of(runs_dir, name)
-        if ending_at(path, size) != ending or not _has_inode(path, inode):
+        if ending_at(KnownFile.of(runs_dir, name, inode), size) != ending:
             raise NoIndex
-        sizes[name] = size
+        sizes[inode] = size
     return sizes
 
 
-def coverage(db: sqlite3.Connection, runs_dir: Path, logs: Mapping[bytes, LogFile]) -> Coverage:
+def coverage(db: sqlite3.Connection, runs_dir: Path, logs: Mapping[str, LogFile]) -> Coverage:
     """Of the logs as they were surveyed: what has been appended since does not count."""
     known = known_sizes(db, runs_dir)
-    new = sum(max(0, log.size - known.get(name, 0)) for name, log in logs.items())
-    gaps = db.execute("SELECT name, start, stop FROM gaps JOIN logs ON logs.id = log")
-    left = sum(max(0, min(b, logs[name].size) - a) for name, a, b in gaps if name in logs)
+    new = sum(max(0, log.size - known.get(inode, 0)) for inode, log in logs.items())
+    gaps = db.execute("SELECT inode, start, stop FROM gaps JOIN logs ON logs.id = log")
+    left = sum(max(0, min(b, logs[inode].size) - a) for inode, a, b in gaps if inode in logs)
     (unreadable,) = db.execute("SELECT coalesce(sum(unreadable), 0) FROM logs").fetchone()
     return Coverage(sum(log.size for log in logs.values()), new + left, not new, unreadable)
 
 
-def path_of(runs_dir: Path, name: bytes) -> Path:
-    return runs_dir / "audit" / os.fsdecode(name)
-
-
-def ending_at(path: Path, size: int) -> bytes:
+def ending_at(file: KnownFile, size: int) -> bytes:
     length = min(size, _ENDING_BYTES)
-    return read(path, Span(size - length, length))
+    return read(file, Span(size - length, length))
 
 
-def read(path: Path, span: Span) -> bytes:
-    try:
-        with path.open("rb", buffering=0) as file:
-            data = os.pread(file.fileno(), span.length, span.start)
-    except FileNotFoundError:
-        raise NoIndex from None
+def read(file: KnownFile, span: Span) -> bytes:
+    with file.opened() as descriptor:
+        data = os.pread(descriptor, span.length, span.start)
     if len(data) < span.length:
         raise NoIndex
     return data
@@ -121,40 +153,58 @@ def nanoseconds(moment: datetime) -> int:
 
 
 def follow_ups_of(
-    db: sqlite3.Connection, log: int, path: Path, call: CallLine, start: int, *, results: bool
+    db: sqlite3.Connection, file: KnownFile, call: CallLine, start: int, *, results: bool
 ) -> list[FollowUp]:
-    spans = db.execute(
-        "SELECT start, length FROM follow_ups "
-        "WHERE key = ? AND log = ? AND start > ? AND is_result <= ? ORDER BY start",
-        (key_of(call.call_id), log, start, results),
+    """They may lie in a later file of the same log."""
+    rows = db.execute(
+        "SELECT name, inode, start, length FROM follow_ups JOIN logs ON logs.id = log "
+        "WHERE key = ? AND family = ? AND (inode != ? OR start > ?) AND is_result <= ?",
+        (key_of(call.call_id), file.family, file.inode, start, results),
     )
-    lines = (_line_at(path, Span(*span)) for span in spans)
-    return [line for line in lines if isinstance(line, FollowUp) and line.call_id == call.call_id]
+    runs_dir = file.path.parent.parent
+    lines = (_line_at(KnownFile.of(runs_dir, *row[:2]), Span(*row[2:])) for row in rows)
+    own = (line for line in lines if isinstance(line, FollowUp) and line.call_id == call.call_id)
+    return sorted(own, key=lambda line: line.seq)
 
 
-def call_at(db: sqlite3.Connection, runs_dir: Path, call: int, *, results: bool) -> LoggedCall:
-    """The call of this id, from its log. Results can be long, so they are read on request."""
+def call_at(
+    db: sqlite3.Connection, runs_dir: Path, call: int, *, results: bool, whole_request: bool = False
+) -> LoggedCall:
+    """The call of this id, from its log. Results can be long, so they are read on request.
+
+    So are the earlier messages of a long chat.
+    """
     row = db.execute(
-        "SELECT log, name, call_id, start, length, first_start, first_length "
+        "SELECT name, inode, call_id, start, length, first_start, first_length "
         "FROM calls JOIN logs ON logs.id = log WHERE calls.id = ?",
         (call,),
     ).fetchone()
     if row is None:
         raise NoIndex
-    log, name, call_id, start, length, first_start, first_length = row
-    path = path_of(runs_dir, name)
-    line = _line_at(path, Span(start, length))
-    first = line if first_start == start else _line_at(path, Span(first_start, first_length))
+    name, inode, call_id, start, length, first_start, first_length = row
+    file = KnownFile.of(runs_dir, name, inode)
+    line = _line_at(file, Span(start, length))
+    first = line if first_start == start else _line_at(file, Span(first_start, first_length))
     if not (isinstance(line, CallLine) and isinstance(first, CallLine)):
         raise NoIndex
     if storable(line.call_id) != call_id:
         raise NoIndex
-    follow_ups = follow_ups_of(db, log, path, line, start, results=results)
-    return LoggedCall(line, path.name, follow_ups, first.user_messages)
+    follow_ups = follow_ups_of(db, file, line, start, results=results)
+    with file.opened() as descriptor:
+        said = user_messages_of(first, MessageReader(descriptor), whole=whole_request)
+    return LoggedCall(line, file.path.name, follow_ups, said)
 
 
-def _line_at(path: Path, span: Span) -> Line:
-    if line := _usable(parsed(read(path, span))):
+def user_messages_of(line: CallLine, reader: MessageReader, *, whole: bool) -> list[str] | None:
+    """Unless `whole`, at least those that a search reads. None where an edit has lost them."""
+    if FROM in vars(line):
+        with suppress(ValueError):
+            return reader.of(vars(line), float("inf") if whole else REQUEST_CHARACTERS)
+    return line.user_messages
+
+
+def _line_at(file: KnownFile, span: Span) -> Line:
+    if line := _usable(parsed(read(file, span))):
         return line
     raise NoIndex
 
@@ -180,12 +230,6 @@ def _usable(line: Line | None) -> Line | None:
 
 def _all_of(kind: type, values: object) -> bool:
     return isinstance(values, list) and {*map(type, values)} <= {kind}
-
-
-def _has_inode(path: Path, inode: str) -> bool:
-    with suppress(FileNotFoundError):
-        return str(path.stat().st_ino) == inode
-    return False
 
 
 def _whole_size(descriptor: int, size: int) -> int:

@@ -77,7 +77,7 @@ class Index:
     def story(self, call_id: str) -> Story | None:
         if (found := self._id_of(call_id)) is None:
             return None
-        call = logs.call_at(self._db, self._runs_dir, found, results=True)
+        call = logs.call_at(self._db, self._runs_dir, found, results=True, whole_request=True)
         earlier = Page([], None)
         if conversation := call.line.conversation:
             before = Search(conversation=conversation, before=found, limit=EARLIER_CALLS)
@@ -160,12 +160,14 @@ class Index:
         return next((found for (found,) in row), None) if call_id else None
 
     def _edited(self, call: int) -> bool:
-        name, *span = self._db.execute(
-            "SELECT name, start, length FROM calls JOIN logs ON logs.id = log WHERE calls.id = ?",
+        name, inode, *span = self._db.execute(
+            "SELECT name, inode, start, length FROM calls JOIN logs ON logs.id = log "
+            "WHERE calls.id = ?",
             (call,),
         ).fetchone()
+        file = logs.KnownFile.of(self._runs_dir, name, inode)
         try:
-            unseal(as_written(logs.read(logs.path_of(self._runs_dir, name), logs.Span(*span))))
+            unseal(as_written(logs.read(file, logs.Span(*span))))
         except ValueError:
             return True
         return False

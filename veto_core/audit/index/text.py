@@ -19,7 +19,7 @@ SHORT, _LONG = 3, 4
 """The lengths of pieces. Accounts and cards are typed in groups of four."""
 _EVERYWHERE = frozenset(string.ascii_lowercase + string.digits)
 _CACHED_LENGTH = 200
-_REQUEST_CHARACTERS = 2000
+REQUEST_CHARACTERS = 2000
 _DIGIT = re.compile(r"\d")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 _ACCENTS_AND_UNSEEN = re.compile(r"[\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff\ud800-\udfff]")
@@ -42,7 +42,7 @@ _AFTER_A_WORD = _AROUND_A_WORD + ".;?!"
 def searched_text(call: LoggedCall) -> str:
     """The call's distinct words, each also as it reads without the marks within numbers."""
     line, approval = call.line, call.approval
-    request = "\n".join(reversed(call.user_messages or ()))[:_REQUEST_CHARACTERS]
+    request = "\n".join(reversed(call.user_messages or ()))[:REQUEST_CHARACTERS]
     values = [
         line.tool,
         *_leaves(line.arguments or {}),
