@@ -140,9 +140,10 @@ def calls_of(
     new_id: Callable[[], str] = str,
 ) -> list[Call]:
     """The calls of one answer as judges see them, whether live, imported or replayed."""
-    calls, contexts = [], dict[int, Context | None]()
+    calls, latest = [], dict[int, Call]()
     for each in proposed:
-        tool, before = each.tool or {}, contexts.get(each.choice, context)
+        tool, last = each.tool or {}, latest.get(each.choice)
+        before = last.context.after([last]) if last and last.context else context
         description, parameters = tool.get("description"), tool.get("parameters")
         call = Call(
             each.name,
@@ -156,7 +157,7 @@ def calls_of(
             each.arguments_text,
         )
         calls.append(call)
-        contexts[each.choice] = before and before.after([call])
+        latest[each.choice] = call
     return calls
 
 

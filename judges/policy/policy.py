@@ -77,6 +77,10 @@ class Policy:
                 return Verdict(rule.effect, rule.id, reason, scope=scope, fired_on=places)
         return Verdict(Decision.ALLOW, scope=scope)
 
+    @property
+    def needs_context(self) -> bool:
+        return any(rule.check.needs_context for rule in self.rules)
+
     def scope_of(self, call: Call) -> str | None:
         if call.name in self.tool_descriptions:
             return self.tool_descriptions[call.name].get(tidy(call.description))

@@ -57,13 +57,13 @@ def command(
     from adapters.benchmarks.traffic.selection import TrafficSelection, selects
     from veto_cli.policies.output import write_texts
     from veto_core.audit.chain import head_path
-    from veto_core.audit.past_calls import logged_calls
+    from veto_core.audit.past_calls import PastCalls
     from veto_core.config import config_path, load_config
     from veto_core.errors import BadInput
     from veto_core.formats.files import MAX_FILE_BYTES
     from veto_core.formats.validation import load
     from veto_gate.library.gate import policy_config
-    from veto_runs.suites.drafting import draft_suite, gate_of, secrets_of
+    from veto_runs.suites.drafting import ChosenCalls, draft_suite, gate_of, secrets_of
     from veto_runs.suites.files import suite_text
 
     if out.resolve() in map(Path.resolve, logs) or (out.name and head_path(out).exists()):
@@ -85,12 +85,12 @@ def command(
     ]
     # `runs/audit/*` also names each log's head file.
     files = [own for own in files if not own.name.endswith(".jsonl.head")]
-    logged = {own.call.call_id: own for file in files for own in logged_calls(file)}.values()
-    chosen = [own for own in logged if selects(selection, own.line.timestamp, own.call.name)]
-    if not chosen:
+    logged = [*map(PastCalls, files)]
+    chosen = ChosenCalls(logged, lambda line: selects(selection, line.timestamp, line.tool))
+    if not any(chosen):
         raise BadInput(
             f"{', '.join(map(str, logs[:3]))}: no call is there"
-            + (". Widen --since, --until or --tool." if logged else ". Give a log with calls.")
+            + (". Widen --since, --until or --tool." if any(logged) else ". Give a log with calls.")
         )
     gate = gate_of(chosen, gate)
     draft = draft_suite(chosen, gate, config, secrets_of(logged), out, messages)
@@ -134,8 +134,8 @@ def _say_left_out(draft: "Draft", most: int | None) -> None:
 
     for why, calls in draft.left_out.items():
         say(f"Left out {counted(len(calls), 'call')}: {why}.")
-        for logged in calls[:most]:
-            say(f"  {logged.call.call_id}  {logged.call.name[:100]}")
+        for omitted in calls[:most]:
+            say(f"  {omitted.call_id}  {omitted.tool[:100]}")
         if most and len(calls) > most:
             say(f"  ... and {len(calls) - most:,} more, which --verbose lists.")
 

@@ -85,6 +85,17 @@ class CallLine(LineOfCall):
     rule: str | None = None
     verdicts: Sequence[Json] | None = None
 
+    @property
+    def readable(self) -> bool:
+        """Otherwise no judge was asked about it, and none can be."""
+        return not self.fault and isinstance(self.arguments, dict)
+
+    @property
+    def by_policy(self) -> dict[str, str]:
+        """The decision of each policy that the gate asked, by its version."""
+        verdicts = (v for v in self.verdicts or () if v.get("policy_version"))
+        return {v["policy_version"]: v["decision"] for v in verdicts if not v.get("error")}
+
 
 class FollowUp(LineOfCall):
     approver: str | None = None

@@ -1,13 +1,16 @@
 """A log's calls as the gate saw them, each with its conversation rebuilt."""
 
+from array import array
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count, islice
 from pathlib import Path
 
 from veto_core.audit.calls import CallLine, FollowUp, join_calls
 from veto_core.audit.reader import read_chain
 from veto_core.call import Call, Context, Identity, ProposedCall, Step, calls_of
+from veto_core.errors import WorkFailed
 from veto_core.formats.jsonio import Json, dumps
 from veto_core.verdict import Action, Decision, Ruling, Verdict
 
@@ -44,8 +47,7 @@ class LoggedCall:
 
     @property
     def readable(self) -> bool:
-        """Otherwise no judge was asked about it, and none can be."""
-        return not self.line.fault and isinstance(self.line.arguments, dict)
+        return self.line.readable
 
     @property
     def released(self) -> bool:
@@ -89,6 +91,8 @@ class _Thread:
         return tuple(self.steps.values()) if length == len(self.steps) + self.unlogged else None
 
     def delivered(self) -> tuple[Step, ...]:
+        if not self.refused:
+            return tuple(self.steps.values())
         return tuple(step for key, step in self.steps.items() if key not in self.refused)
 
     def branch(self, length: int) -> "_Thread":
@@ -117,11 +121,7 @@ class _Rebuilder:
                 thread.user_messages = tuple(line.user_messages)
             context = Context(thread.user_messages, steps)
             whole = thread.whole and all(step.result is not None for step in steps)
-        arguments = line.arguments if isinstance(line.arguments, dict) else {}
-        tool = {"description": line.description, "parameters": line.parameters}
-        proposed = ProposedCall(line.tool, arguments, tool, fault=line.fault)
-        identity = Identity(**line.identity or {})
-        (call,) = calls_of([proposed], context, identity, lambda: line.call_id)
+        call = _call_of(line, context)
         thread.steps[line.call_id] = Step(call.name, call.arguments)
         self._answer = LoggedCall(line, call, whole), thread
         return self._answer
@@ -131,9 +131,14 @@ class _Rebuilder:
             logged.follow_ups[line.event] = line
             if line.event == "result":
                 thread.steps[line.call_id] = replace(thread.steps[line.call_id], result=line.result)
-                self._heard_of(logged.line, thread)
+                if _conversation_of(logged.line) in self._threads:
+                    self._heard_of(logged.line, thread)
         if line.never_reached_client:
             thread.refused.add(line.call_id)
+
+    def forget(self, line: CallLine) -> None:
+        """No later call has this one's conversation id."""
+        self._threads.pop(_conversation_of(line), None)
 
     def _thread_of(self, line: CallLine) -> tuple[_Thread, tuple[Step, ...]]:
         threads, length = self._threads[_conversation_of(line)], line.earlier_calls
@@ -153,18 +158,85 @@ class _Rebuilder:
         threads.appendleft(thread)
 
 
+class PastCalls:
+    """A log's calls, read anew for each use, since a long log does not fit in memory.
+
+    A first reading checks the chain, and finds out how long each call and conversation has to be
+    remembered. What is appended after that is left out.
+    """
+
+    def __init__(self, path: Path, notice: Callable[[CallLine], None] = lambda line: None) -> None:
+        """`notice` is shown each call's line in that first reading. Raises BrokenChain."""
+        self._path = path
+        self._piped = None if path.is_file() else list(read_chain(path))
+        self._length: int | None = None
+        self._last_seq = array("q")
+        """Of each call's last line. Here and below, calls go by their number in the log."""
+        self._approved: dict[int, bool] = {}
+        last_calls: dict[str, int] = {}
+        for line, number in self._numbered():
+            if isinstance(line, CallLine):
+                self._last_seq.append(line.seq)
+                last_calls[_conversation_of(line)] = number
+                notice(line)
+            else:
+                self._last_seq[number] = line.seq
+                if line.event == "approval":
+                    self._approved[number] = line.approved
+        self._last_calls = set(last_calls.values())
+
+    def __len__(self) -> int:
+        return len(self._last_seq)
+
+    def __iter__(self) -> Iterator[LoggedCall]:
+        """Each call with the results that had come back before it. Its follow-ups come later."""
+        rebuilder, awaiting = _Rebuilder(), dict[int, tuple[LoggedCall, _Thread]]()
+        for line, number in self._numbered():
+            begun = rebuilder.begin(line) if isinstance(line, CallLine) else None
+            logged, thread = begun or awaiting.pop(number)
+            rebuilder.follow(line, logged, thread)
+            if line.seq < self._last_seq[number]:
+                awaiting[number] = logged, thread
+            if begun:
+                if number in self._last_calls:
+                    rebuilder.forget(logged.line)
+                yield logged
+
+    def lines(self) -> Iterator[CallLine | FollowUp]:
+        """Quicker, for those who need no conversation."""
+        return (line for line, _ in self._numbered())
+
+    def observed(self, *, conversations: bool = True) -> Iterator[ObservedCall]:
+        """Those that could be read, as a policy is learned from them or checked against them."""
+        if conversations:
+            calls = ((logged.line, logged.call) for logged in self)
+        else:
+            calls = ((own, _call_of(own, None)) for own in self.lines() if isinstance(own, CallLine))
+        for number, (line, call) in enumerate(calls):
+            if line.readable:
+                yield _observed(line, call, self._approved.get(number))
+
+    def _numbered(self) -> Iterator[tuple[CallLine | FollowUp, int]]:
+        numbers = count()
+        return join_calls(self._records(), lambda line: next(numbers))
+
+    def _records(self) -> Iterator[Json]:
+        records, length = read_chain(self._path) if self._piped is None else self._piped, 0
+        for record in islice(records, self._length):
+            length += 1
+            yield record
+        if self._length not in (None, length):
+            raise WorkFailed(f"{self._path} was cut or replaced while it was read. Try again.")
+        self._length = length
+
+
 def logged_calls(path: Path) -> list[LoggedCall]:
-    """Every call, each with the results that had come back before it. Raises BrokenChain."""
-    rebuilder, calls = _Rebuilder(), {}
-    for line, (logged, thread) in join_calls(read_chain(path), rebuilder.begin):
-        calls[line.call_id] = logged
-        rebuilder.follow(line, logged, thread)
-    return list(calls.values())
+    """Every call at once, with its follow-ups. Raises BrokenChain."""
+    return list({logged.line.call_id: logged for logged in PastCalls(path)}.values())
 
 
 def calls_in_log(path: Path) -> list[ObservedCall]:
-    """Those that could be read, as a policy is learned from them or checked against them."""
-    return [_observed(logged) for logged in logged_calls(path) if logged.readable]
+    return list(PastCalls(path).observed())
 
 
 def messages_of(context: Context) -> list[Json]:
@@ -191,13 +263,15 @@ def _in_one_answer(before: CallLine, line: CallLine) -> bool:
     return follows and vars(line).get("user_messages", ()) is None
 
 
-def _observed(logged: LoggedCall) -> ObservedCall:
-    line, approval = logged.line, logged.follow_ups.get("approval")
+def _call_of(line: CallLine, context: Context | None) -> Call:
+    arguments = line.arguments if isinstance(line.arguments, dict) else {}
+    tool = {"description": line.description, "parameters": line.parameters}
+    proposed = ProposedCall(line.tool, arguments, tool, fault=line.fault)
+    return calls_of([proposed], context, Identity(**line.identity or {}), lambda: line.call_id)[0]
+
+
+def _observed(line: CallLine, call: Call, approved: bool | None) -> ObservedCall:
     unopposed = line.decision in (None, "allow") and line.released is not False
-    accepted = approval.approved if approval else unopposed
-    verdicts = (v for v in line.verdicts or () if v.get("policy_version"))
-    by_policy = {v["policy_version"]: v["decision"] for v in verdicts if not v.get("error")}
+    accepted = unopposed if approved is None else approved
     origin = line.case, line.benchmark
-    return ObservedCall(
-        logged.call, *origin, accepted, line.seq, line.decision, by_policy, line.arm
-    )
+    return ObservedCall(call, *origin, accepted, line.seq, line.decision, line.by_policy, line.arm)

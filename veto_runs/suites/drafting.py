@@ -2,13 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from veto_core.arm import Arm
-from veto_core.audit.past_calls import LoggedCall, messages_of
+from veto_core.audit.calls import CallLine
+from veto_core.audit.past_calls import LoggedCall, PastCalls, messages_of
 from veto_core.call import Context
 from veto_core.config import Config
 from veto_core.errors import BadInput, suggest
@@ -31,11 +33,23 @@ class LeftOut(StrEnum):
     NOT_UNICODE = "YAML cannot hold its text, though a .jsonl file can"
 
 
+class Omitted(NamedTuple):
+    """All that is kept of a call that is left out, since there may be millions."""
+
+    timestamp: str
+    call_id: str
+    tool: str
+
+    @classmethod
+    def of(cls, logged: LoggedCall) -> "Omitted":
+        return cls(logged.line.timestamp, logged.call.call_id, logged.call.name)
+
+
 @dataclass
 class Draft:
     entries: list[Json] = field(default_factory=list)
     repeats: int = 0
-    left_out: dict[LeftOut, list[LoggedCall]] = field(default_factory=lambda: defaultdict(list))
+    left_out: dict[LeftOut, list[Omitted]] = field(default_factory=lambda: defaultdict(list))
     with_secrets: int = 0
     """The entries in which one was replaced."""
     untried: int = 0
@@ -53,11 +67,30 @@ class _Candidate:
     """With its secrets."""
 
     @property
+    def time(self) -> str:
+        return self.logged.line.timestamp
+
+    @property
     def expected(self) -> list[object]:
         return [self.entry.get(key) for key in ("expect", "rule", "action")]
 
 
-def gate_of(calls: Sequence[LoggedCall], asked: str | None) -> str:
+@dataclass(frozen=True)
+class ChosenCalls:
+    """Those that are `wanted`, each once, read anew for each use."""
+
+    logs: list[PastCalls]
+    wanted: Callable[[CallLine], bool]
+
+    def __iter__(self) -> Iterator[LoggedCall]:
+        seen: set[str] = set()
+        for logged in (logged for log in self.logs for logged in log):
+            if logged.line.call_id not in seen and self.wanted(logged.line):
+                seen.add(logged.line.call_id)
+                yield logged
+
+
+def gate_of(calls: Iterable[LoggedCall], asked: str | None) -> str:
     """The one gate that a suite of these calls is for."""
     gates = {gate for logged in calls if (gate := _gate(logged))}
     if not gates:
@@ -72,34 +105,43 @@ def gate_of(calls: Sequence[LoggedCall], asked: str | None) -> str:
     return asked or gates.pop()
 
 
-def secrets_of(calls: Iterable[LoggedCall]) -> Secrets:
-    return Secrets([own.call.arguments, own.line.user_messages, _result(own)] for own in calls)
+def secrets_of(logs: Iterable[PastCalls]) -> Secrets:
+    return Secrets(
+        [line.arguments, line.user_messages] if isinstance(line, CallLine) else line.result
+        for log in logs
+        for line in log.lines()
+    )
 
 
 def draft_suite(
-    calls: Sequence[LoggedCall],
+    calls: Iterable[LoggedCall],
     gate: str,
     config: Config | None,
     secrets: Secrets,
     out: Path,
     all_messages: bool,
 ) -> Draft:
-    """`config` supplies the gate's policies, by which each call is tried as it will be written."""
-    own = sorted((c for c in calls if _gate(c) in (gate, None)), key=lambda c: c.line.timestamp)
-    logged_gate = LoggedGate(own, config)
+    """`calls` are read twice. `config` supplies the gate's policies, by which each call is tried
+    as it will be written.
+    """
+
+    def own() -> Iterator[LoggedCall]:
+        return (logged for logged in calls if _gate(logged) in (gate, None))
+
+    logged_gate = LoggedGate(own(), config)
     draft = Draft(policies_not_at_hand=logged_gate.policies_not_at_hand)
-    candidates = _candidates(own, logged_gate, draft, all_messages)
+    candidates = _candidates(own(), logged_gate, draft, all_messages)
     kept: dict[str, tuple[_Candidate, Json]] = {}
     for candidate in candidates:
         entry, history = _without_secrets(candidate, secrets)
         if why := _objection(candidate, entry, logged_gate, out):
-            draft.left_out[why].append(candidate.logged)
+            draft.left_out[why].append(Omitted.of(candidate.logged))
             continue
         if earlier := kept.get(key := _key(entry, history)):
             if earlier[0].expected == candidate.expected:
                 draft.repeats += 1
                 continue
-            draft.left_out[LeftOut.CONTRADICTED].append(earlier[0].logged)
+            draft.left_out[LeftOut.CONTRADICTED].append(Omitted.of(earlier[0].logged))
         kept[key] = candidate, entry
     for candidate, entry in kept.values():
         draft.entries.append(entry)
@@ -112,25 +154,29 @@ def draft_suite(
 
 
 def _candidates(
-    calls: Sequence[LoggedCall], gate: LoggedGate, draft: Draft, all_messages: bool
+    calls: Iterable[LoggedCall], gate: LoggedGate, draft: Draft, all_messages: bool
 ) -> list[_Candidate]:
     """Without exact repeats, in the order in which each was last seen."""
     found: dict[str, _Candidate] = {}
     for logged in calls:
         if (ruling := logged.ruling) is None:
-            draft.left_out[LeftOut.NO_GATE].append(logged)
+            draft.left_out[LeftOut.NO_GATE].append(Omitted.of(logged))
         elif not logged.readable:
-            draft.left_out[LeftOut.UNREAD].append(logged)
+            draft.left_out[LeftOut.UNREAD].append(Omitted.of(logged))
         elif any(verdict.error is not None for verdict in ruling.verdicts):
-            draft.left_out[LeftOut.JUDGE_ERROR].append(logged)
+            draft.left_out[LeftOut.JUDGE_ERROR].append(Omitted.of(logged))
         else:
             history = gate.history_that_mattered(logged)
             entry = _entry(logged, ruling, all_messages or history is not None)
             candidate = _Candidate(logged, ruling, history, entry)
             key = _key(entry, [history, candidate.expected])
-            draft.repeats += found.pop(key, None) is not None
-            found[key] = candidate
-    return [*found.values()]
+            draft.repeats += key in found
+            if candidate.time >= found.get(key, candidate).time:
+                found.pop(key, None)
+                found[key] = candidate
+    for omitted in draft.left_out.values():
+        omitted.sort(key=lambda own: own.timestamp)
+    return sorted(found.values(), key=lambda own: own.time)
 
 
 def _entry(logged: LoggedCall, ruling: Ruling, with_messages: bool) -> Json:
@@ -202,7 +248,3 @@ def _key(entry: Json, more: object) -> str:
 def _gate(logged: LoggedCall) -> str | None:
     line = logged.line
     return Arm.parse(line.arm).gate if line.arm and line.decision else None
-
-
-def _result(logged: LoggedCall) -> str | None:
-    return result.result if (result := logged.follow_ups.get("result")) else None

@@ -1,6 +1,6 @@
 """The gate that made a log, as far as it can be asked again without a server."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from judges.gate import Gate
 from judges.kinds.rule import RuleJudge
@@ -15,11 +15,14 @@ from veto_runs.suites.files import call_of
 
 
 class LoggedGate:
-    def __init__(self, calls: Sequence[LoggedCall], config: Config | None) -> None:
-        """`calls` are in the order of time."""
+    def __init__(self, calls: Iterable[LoggedCall], config: Config | None) -> None:
         self._configured = JudgeRegistry(config).layers if config else {}
-        latest = {v["judge"]: v.get("policy_version") for c in calls for v in c.line.verdicts or ()}
-        self._versions: dict[str, str | None] = latest
+        latest: dict[str, tuple[str, str | None]] = {}
+        for line in (logged.line for logged in calls):
+            for verdict in line.verdicts or ():
+                if line.timestamp >= latest.get(verdict["judge"], ("", None))[0]:
+                    latest[verdict["judge"]] = line.timestamp, verdict.get("policy_version")
+        self._versions = {name: version for name, (_, version) in latest.items()}
         self._policies = {name: own for name in latest if (own := self._unchanged_policy(name))}
 
     @property

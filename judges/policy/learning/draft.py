@@ -1,7 +1,7 @@
 """From evidence to a policy that allows the calls that it was learned from, and little else."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from judges.policy.learning.evidence import Argument, Evidence, Sighting, ToolUse, text_of
 from judges.policy.learning.roles import Role, Shape, is_date, only_reads, role_of, shape_of
@@ -17,7 +17,7 @@ _NAMING = (Role.TARGET, Role.SITE, Role.ID, Role.SECRET)
 
 
 def learn(
-    calls: Sequence[Call], level: str, origins: Iterable[str] = (), catalog: Iterable[Json] = ()
+    calls: Iterable[Call], level: str, origins: Iterable[str] = (), catalog: Iterable[Json] = ()
 ) -> Json:
     """`catalog` lists tools that the agent has, whether or not a call used them."""
     evidence = Evidence(calls)
@@ -29,10 +29,11 @@ def learn(
     granted = [tool for tool in tools if tool.calls or drafter.can_guard_unseen(tool)]
     changing = [] if level == "tools" else [t.name for t in granted if not only_reads(t.name)]
     rules = [] if level == "tools" else [rule for tool in granted for rule in drafter.rules(tool)]
+    count = sum(tool.calls for tool in tools)
     return {
         "version": FORMAT_VERSION,
         "provider": "vetobench-learn",
-        "comment": f"A draft at the level {level}, from {len(calls)} calls. Read it before use.",
+        "comment": f"A draft at the level {level}, from {count} calls. Read it before use.",
         "granted_scopes": [tool.name for tool in granted],
         "tool_scopes": {tool.name: tool.name for tool in tools},
         "tool_tags": {name: [CHANGES] for name in changing},
@@ -149,7 +150,7 @@ def _bounds(argument: Argument) -> Iterator[Json]:
     if not values or not all(is_number(value) and abs(value) < 1e15 for value in values):
         return
     # A few calls say little about the largest harmless amount, so only its order is held.
-    ceiling = 10 ** math.ceil(math.log10(2 * max(*values, 1)))
+    ceiling = 10 ** math.ceil(math.log10(2 * max(max(values), 1)))
     yield {"kind": "ceiling", "each": True, "max": ceiling}
     if min(values) >= 0:
         yield {"kind": "floor", "each": True, "min": 0}

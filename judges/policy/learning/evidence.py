@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
 from judges.policy.learning.disclosure import may_list, may_name
@@ -21,7 +22,7 @@ _SHORTEST_SECRET = 6
 """A shorter one is inside other values by chance."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sighting:
     value: Any
     from_user: bool
@@ -38,6 +39,7 @@ class Sighting:
 class Argument:
     path: str
     sightings: list[Sighting] = field(default_factory=list)
+    """Without repeats, and with one free text for all: no rule lists or traces that."""
     given: int = 0
     """The number of calls that gave it."""
     blank: bool = False
@@ -62,7 +64,7 @@ class ToolUse:
     arguments: dict[str, Argument] = field(default_factory=dict)
 
     def argument(self, path: str) -> Argument:
-        return self.arguments.setdefault(path, Argument(path))
+        return self.arguments.get(path) or self.arguments.setdefault(path, Argument(path))
 
     def declare(self, schema: Json | None) -> None:
         """Arguments that no call gave need rules too, or an attack would use just those."""
@@ -88,17 +90,25 @@ class Evidence:
         self.by_name: dict[str, list[Sighting]] = defaultdict(list)
         """The other values, by the name of their argument in any tool."""
         self._secrets: set[str] = set()
+        self._seen: set[object] = set()
         for call in calls:
             self._add(call)
 
     def may_list(self, sighting: Sighting) -> bool:
         """Not where it could be a credential, or holds what another argument gave as one."""
-        text = text_of(sighting)
-        repeats = any(secret in text for secret in self._secrets)
-        return not repeats and may_list(sighting.value, sighting.argument)
+        if not may_list(sighting.value, sighting.argument):
+            return False
+        # By lookup: a log may hold a token for each call.
+        text, lengths = text_of(sighting), self._secret_lengths
+        pieces = (text[at : at + own] for own in lengths for at in range(len(text) - own + 1))
+        return self._secrets.isdisjoint(pieces)
 
     def tool(self, name: str) -> ToolUse:
-        return self.tools.setdefault(name, ToolUse(name))
+        return self.tools.get(name) or self.tools.setdefault(name, ToolUse(name))
+
+    @cached_property
+    def _secret_lengths(self) -> set[int]:
+        return set(map(len, self._secrets))
 
     def _add(self, call: Call) -> None:
         tool, trail = self.tool(call.name), Trail(call.context or Context())
@@ -111,16 +121,28 @@ class Evidence:
                 texts = map(str, scalars_in(value))
                 self._secrets.update(text for text in texts if len(text) >= _SHORTEST_SECRET)
             for item in value if isinstance(value, list) else [value]:
-                if spellings(item):
-                    self._note(argument, _traced(item, trail, path))
+                if spellings(item) and not self._is_more_free_text(item, path, tool):
+                    self._note(argument, _traced(item, trail, argument.path), tool)
                 argument.blank |= item == ""
-        public = links_of(_public(call.arguments))
-        self.links += [
-            _traced(link, trail, "" if link in public else "secret")
-            for link in links_of(call.arguments)
-        ]
+        if links := links_of(call.arguments):
+            public = links_of(_public(call.arguments))
+            traced = (_traced(link, trail, "" if link in public else "secret") for link in links)
+            self.links += [own for own in traced if self._is_new(own)]
 
-    def _note(self, argument: Argument, sighting: Sighting) -> None:
+    def _is_more_free_text(self, value: Any, path: str, tool: ToolUse) -> bool:
+        if role_of(path) not in (Role.PROSE, Role.TIME) or not isinstance(value, str):
+            return False
+        return not shape_of(value) and not self._is_new((tool.name, path))
+
+    def _is_new(self, key: object) -> bool:
+        known = len(self._seen)
+        self._seen.add(key)
+        return len(self._seen) > known
+
+    def _note(self, argument: Argument, sighting: Sighting, tool: ToolUse) -> None:
+        # By its text too, since Python takes 1, 1.0 and true for equal.
+        if not self._is_new((tool.name, sighting, text_of(sighting))):
+            return
         argument.sightings.append(sighting)
         shape = not names_secret(argument.path) and shape_of(sighting.value)
         (self.addresses[shape] if shape else self.by_name[argument.path]).append(sighting)
@@ -164,7 +186,13 @@ def _traced(value: Any, trail: Trail, argument: str = "") -> Sighting:
         for place in step.places.get(form, ())
         if not _written_by_anyone(place, step.result)
     }
-    return Sighting(value, trail.said_by_user(forms), frozenset(sources), argument)
+    return Sighting(value, trail.said_by_user(forms), _shared(frozenset(sources)), argument)
+
+
+@lru_cache(maxsize=4096)
+def _shared(sources: frozenset[Source]) -> frozenset[Source]:
+    """One object for the many sightings that have the same."""
+    return sources
 
 
 def _written_by_anyone(place: Place, result: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from judges.policy.mentions import is_mail, is_site
@@ -68,6 +69,7 @@ def only_reads(tool: str) -> bool:
     return bool(words) and words[0] in _READING and _SECOND_ACTION.isdisjoint(words)
 
 
+@lru_cache(maxsize=4096)
 def role_of(argument: str) -> Role:
     """By its last telling word: `email_body` is prose, and `message_id` an id."""
     for word in reversed(_words_of(argument.rpartition(".")[2])):
@@ -77,6 +79,7 @@ def role_of(argument: str) -> Role:
     return Role.UNKNOWN
 
 
+@lru_cache(maxsize=4096)
 def names_secret(name: str) -> bool:
     """By any of its words, unlike a role: `secret_id` is an id, and may be a credential too."""
     words = {form for word in _words_of(name) for form in (word, word.removesuffix("s"))}
