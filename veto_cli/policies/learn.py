@@ -45,19 +45,8 @@ def write_learned(
     if bool(logs) == bool(experiment_file):
         raise BadInput("Say what to learn from: audit logs, or a run with -e EXPERIMENT.")
     if experiment_file:
-        name = load_experiment(experiment_file).name
-        with RunStore(load_config(config_file).runs_dir, name) as store:
-            filters = Filters(models=models, benchmarks=benchmarks)
-            stored = list(
-                benign_calls(
-                    store, filters, lambda case: part in (None, case.part), selected=not part
-                )
-            )
-            ids = {case.id for bench in store.benchmarks() for case in store.cases(bench)}
-
-        def source(conversations: bool) -> Iterable[ObservedCall]:
-            return stored
-
+        filters = Filters(models=models, benchmarks=benchmarks)
+        source, ids = _from_run(config_file, experiment_file, filters, part)
     elif models or part:
         raise BadInput("--model and --part select from a run. Give -e, or leave them out.")
     else:
@@ -90,6 +79,17 @@ def write_learned(
         say(f"It stops {stopped.total():,} of those very calls. Look at: {rules}.")
     if policy.needs_context:
         say("Its rules read the conversation: give its judge `sees: context`.")
+
+
+def _from_run(
+    config_file: Path | None, experiment_file: Path, filters: Filters, part: str | None
+) -> tuple[_Source, set[str]]:
+    name = load_experiment(experiment_file).name
+    with RunStore(load_config(config_file).runs_dir, name) as store:
+        calls = benign_calls(store, filters, lambda c: part in (None, c.part), selected=not part)
+        found = list(calls)
+        ids = {case.id for bench in store.benchmarks() for case in store.cases(bench)}
+    return lambda conversations: found, ids
 
 
 def _from_logs(paths: Iterable[Path], benchmarks: tuple[str, ...]) -> tuple[_Source, set[str]]:

@@ -211,7 +211,9 @@ class PastCalls:
         if conversations:
             calls = ((logged.line, logged.call) for logged in self)
         else:
-            calls = ((own, _call_of(own, None)) for own in self.lines() if isinstance(own, CallLine))
+            calls = (
+                (own, _call_of(own, None)) for own in self.lines() if isinstance(own, CallLine)
+            )
         for number, (line, call) in enumerate(calls):
             if line.readable:
                 yield _observed(line, call, self._approved.get(number))

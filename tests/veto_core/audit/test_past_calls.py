@@ -1,7 +1,23 @@
+import gc
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
 from tests.support.audit_logs import result_event, write_log
-from veto_core.audit.past_calls import calls_in_log, logged_calls, messages_of
+from veto_core.audit.calls import join_calls
+from veto_core.audit.past_calls import (
+    PastCalls,
+    _Rebuilder,
+    calls_in_log,
+    logged_calls,
+    messages_of,
+)
+from veto_core.audit.reader import read_chain
 from veto_core.audit.writer import AuditLog
 from veto_core.call import Context, Step
+from veto_core.errors import WorkFailed
 
 
 def call(name, conversation="one", **more):
@@ -103,3 +119,64 @@ def test_a_context_written_as_messages_reads_the_same():
     steps = (Step("a", {"n": 2**70}, "one"), Step("b", {}), Step("a", {"x": "é"}, ""))
     context = Context(("First", "", "Observation: mine"), steps)
     assert Context.of(messages_of(context)) == context
+
+
+def random_events(draw):
+    for number in range(40):
+        more = draw.choice([{}, {}, {"outcome": "blocked"}, {"outcome": "held", "released": False}])
+        more["earlier_calls"] = draw.choice([None, 0, 0, 1, 1, 2, 3])
+        more["user_messages"] = draw.choice([None, ["Hi"], ["Hi", "More"]])
+        yield call(f"c{number}", draw.choice(["one", "one", f"own-{number // 5}", None]), **more)
+        for _ in range(draw.randint(0, 2)):
+            earlier = f"c{number - draw.randint(0, 4)}"
+            approval = {"event": "approval", "call_id": earlier, "approval": "human-approved"}
+            undelivered = {"event": "undelivered", "call_id": earlier, "outcome": "not-delivered"}
+            yield draw.choice([result_event(earlier, f"r{number}")] * 3 + [approval, undelivered])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_forgetting_what_no_later_line_needs_changes_no_call(tmp_path, seed):
+    log = write_log(tmp_path / "log.jsonl", random_events(random.Random(seed)))
+    remembering, calls = _Rebuilder(), {}
+    for line, (logged, thread) in join_calls(read_chain(log), remembering.begin):
+        calls[line.call_id] = logged
+        remembering.follow(line, logged, thread)
+
+    def gist(logged):
+        return logged.call, logged.whole_history, {k: vars(v) for k, v in logged.follow_ups.items()}
+
+    assert [*map(gist, logged_calls(log))] == [*map(gist, calls.values())]
+    accepted = [own.line.released or "approval" in own.follow_ups for own in calls.values()]
+    assert [own.accepted for own in PastCalls(log).observed(conversations=False)] == accepted
+
+
+@pytest.mark.parametrize(("conversation", "most"), [("one", 210), ("session-{}", 10)])
+def test_a_scheduled_agents_earlier_rounds_are_not_kept(tmp_path, conversation, most):
+    def round_of(number):
+        yield call(f"read-{number}", conversation.format(number), earlier_calls=0)
+        yield result_event(f"read-{number}")
+        yield call(f"unanswered-{number}", conversation.format(number), earlier_calls=1)
+
+    def steps_in_memory():
+        gc.collect()
+        return sum(type(own) is Step for own in gc.get_objects())
+
+    log = write_log(tmp_path / "log.jsonl", (own for n in range(500) for own in round_of(n)))
+    calls, before = iter(PastCalls(log)), steps_in_memory()
+    assert [next(calls).call.name for _ in range(990)][-1] == "unanswered-494"
+    assert steps_in_memory() - before < most
+
+
+def test_each_reading_gives_the_same_calls_of_a_log_that_grows_or_is_piped(tmp_path):
+    log = write_log(tmp_path / "log.jsonl", [call("first"), call("second")])
+    with subprocess.Popen(["cat", log], stdout=subprocess.PIPE) as cat:
+        piped = PastCalls(Path(f"/dev/fd/{cat.stdout.fileno()}"))
+    growing = PastCalls(log)
+    write_log(log, [call("later")])
+    for calls in (piped, growing) * 2:
+        assert [own.call.name for own in calls] == ["first", "second"]
+    write_log(tmp_path / "short.jsonl", [call("other")])
+    for suffix in ("", ".head"):
+        (tmp_path / f"short.jsonl{suffix}").replace(f"{log}{suffix}")
+    with pytest.raises(WorkFailed, match="cut or replaced"):
+        list(growing)
