@@ -12,7 +12,7 @@ from veto_core.audit.writer import AuditUnwritable
 from veto_core.call import Context
 from veto_core.conversation import Conversation, PastCall
 from veto_core.errors import Unreachable
-from veto_core.formats.jsonio import Json, digest
+from veto_core.formats.jsonio import Json, digest, paced_digest
 from veto_gate.outcome import Outcome
 from veto_gate.parts import AuditSink
 
@@ -56,7 +56,7 @@ class ResultLog:
     def expect(self, outcomes: Sequence[Outcome]) -> None:
         if not (allowed := [outcome for outcome in outcomes if outcome.allowed]):
             return
-        history, said = digest(self._messages), len(self._user_messages)
+        history, said = paced_digest(self._messages), len(self._user_messages)
         awaited, aliases = [], []
         for outcome in allowed:
             own = outcome.call
@@ -73,7 +73,7 @@ class ResultLog:
         if not (left := [call for call in left if call.name or call.id]):
             return
         starts = {call.asked_with for call in left}
-        history = {start: digest(messages[:start]) for start in starts}
+        history = {start: paced_digest(messages[:start]) for start in starts}
         try:
             left = self._record(left, [self._key(c, c.id, history[c.asked_with]) for c in left])
             # A client makes up the id of a call that it found in the text.

@@ -4,6 +4,7 @@ from flask import request
 
 from veto_core.config import Limits
 from veto_core.formats.jsonio import Json, dumps_as_written, loads_as_written, loads_strict
+from veto_core.pacing import Pace, count_in
 from veto_gate.api_error import ApiError
 
 _PIECE_BYTES = 2**20
@@ -17,7 +18,7 @@ def read_object(limits: Limits, as_written: str | None = None) -> Json:
     """
     data = read_bytes(limits)
     try:
-        body = loads_strict(data, limits.nesting)
+        body = loads_strict(data, limits.nesting, pausing=True)
     except ValueError as error:
         mend = " Flatten it, or raise limits.nesting." if "nested" in str(error) else ""
         raise ApiError(400, f"The body is not usable JSON: {error}.{mend}", "bad_json") from None
@@ -34,7 +35,7 @@ def read_bytes(limits: Limits) -> bytes:
 
 def _not_too_many_values(data: bytes) -> bytes:
     """Parsed, `[],` takes twenty times its bytes. Counted before parsing, so text counts too."""
-    if len(data) > _MOST_VALUES and sum(map(data.count, b",[{")) > _MOST_VALUES:
+    if len(data) > _MOST_VALUES and count_in(data, b",[{") > _MOST_VALUES:
         message = f"The body holds over {_MOST_VALUES:,} commas and brackets. Send less."
         raise ApiError(413, message, "body_too_large")
     return data
@@ -45,11 +46,12 @@ def _read(limit: int) -> bytes:
         raise ApiError(415, "A compressed body is not read. Send it without Content-Encoding.")
     pieces, size = [], 0
     if (request.content_length or 0) <= limit:
-        stream = request.stream
+        stream, pace = request.stream, Pace()
         # A chunked body announces no length.
         while size <= limit and (piece := stream.read(min(_PIECE_BYTES, limit + 1 - size))):
             pieces.append(piece)
             size += len(piece)
+            pace()
         if size <= limit:
             return b"".join(pieces)
     message = f"The body is over {limit:,} bytes. Send less, or raise limits.body_bytes."

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
+
+from veto_core.pacing import PIECE, Pace, paced, pieces
 
 Json = dict[str, Any]
 
@@ -24,13 +26,17 @@ def loads(data: bytes | str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def loads_strict(data: bytes | str, max_depth: int = 200) -> Any:
-    """Parse JSON that every parser reads alike: no key twice, no NaN or infinity, no abyss."""
+def loads_strict(data: bytes | str, max_depth: int = 200, *, pausing: bool = False) -> Any:
+    """Parse JSON that every parser reads alike: no key twice, no NaN or infinity, no abyss.
+
+    With `pausing`, other requests go on while a long text is parsed. Hold no lock then.
+    """
+    pausing = pausing and len(data) > PIECE
     try:
-        value = _STRICT.decode(as_text(data))
+        value = (_pausing_decoder() if pausing else _STRICT).decode(as_text(data))
     except RecursionError:
         raise ValueError(f"it is nested more than {max_depth} deep") from None
-    if nested_deeper(value, max_depth):
+    if nested_deeper(value, max_depth, paced if pausing else iter):
         raise ValueError(f"it is nested more than {max_depth} deep")
     return value
 
@@ -71,13 +77,37 @@ def digest(value: Any) -> str:
     return hashlib.sha256(dumps(value)).hexdigest()
 
 
-def nested_deeper(value: Any, max_depth: int) -> bool:
+def paced_digest(items: Sequence[Any]) -> str:
+    """The `digest` of a list, with pauses for other requests. Hold no lock."""
+
+    def parts() -> Iterator[bytes]:
+        yield b"["
+        for number, item in enumerate(paced(items)):
+            yield b"," * bool(number) + orjson.dumps(item)
+        yield b"]"
+
+    try:
+        return digest_of(parts())
+    except orjson.JSONEncodeError:
+        return digest_of(pieces(dumps(items)))
+
+
+def digest_of(parts: Iterable[bytes]) -> str:
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(part)
+    return hasher.hexdigest()
+
+
+def nested_deeper(
+    value: Any, max_depth: int, each: Callable[[list[Any]], Iterable[Any]] = iter
+) -> bool:
     level = [value]
     for _ in range(max_depth + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
+        level = [item for item in each(level) if isinstance(item, dict | list)]
         if not level:
             return False
-        level = [child for item in level for child in _children(item)]
+        level = [child for item in each(level) for child in _children(item)]
     return True
 
 
@@ -137,6 +167,20 @@ def _finite(text: str) -> float:
     return number
 
 
-_STRICT = json.JSONDecoder(
-    object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
-)
+def _strict_decoder(make_object: Callable[[list[tuple[str, Any]]], Json]) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        object_pairs_hook=make_object, parse_float=_finite, parse_constant=_finite
+    )
+
+
+def _pausing_decoder() -> json.JSONDecoder:
+    pace = Pace()
+
+    def make_object(pairs: list[tuple[str, Any]]) -> Json:
+        pace()
+        return _without_repeats(pairs)
+
+    return _strict_decoder(make_object)
+
+
+_STRICT = _strict_decoder(_without_repeats)
