@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from judges.policy.text_cache import cached_by_text
+from veto_core.pacing import paced
 
 # Each of these is the inside of a character class.
 HIRAGANA = "\u3041-\u309f"
@@ -35,18 +37,33 @@ _VARIANT = re.compile(
     r"|[\uff61-\uff9f]+"
 )
 _BOLD = re.compile(r"\*\*(?<![\w/*.]\*\*)([^*\s][^*\n]{0,200})(?<![\s/])\*\*(?![\w/*]|\.\w)", re.A)
+_BETWEEN_WORDS = re.compile(r"[\x00-\x2f]")
+"""Before one of these a text can be cut, and its parts be made plain each by itself."""
+_PART = 2**14
 
 
 def straight_quotes(text: str) -> str:
     return text if text.isascii() else text.translate(_QUOTES)
 
 
-@cached_by_text
 def plain_form(text: str) -> str:
     """With ASCII for full-width forms, digits, dashes, spaces and quotes, and without bold type."""
+    return text if text.isascii() and "*" not in text else _plain_form(text)
+
+
+@cached_by_text
+def _plain_form(text: str) -> str:
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _VARIANT.sub(_plain, straight_quotes(text)))
+        plain = (_VARIANT.sub(_plain, straight_quotes(part)) for part in paced(_parts(text)))
+        text = "".join(unicodedata.normalize("NFC", part) for part in plain)
     return _BOLD.sub(r"\1", text)
+
+
+def _parts(text: str) -> Iterator[str]:
+    start = 0
+    while cut := _BETWEEN_WORDS.search(text, start + _PART):
+        yield text[start : (start := cut.start())]
+    yield text[start:]
 
 
 def ascii_lower(text: str) -> str:

@@ -12,6 +12,7 @@ from judges.policy.links import MAIL, SITE, canonical, is_mail, is_site, links_i
 from judges.policy.numerals import is_ambiguous, readings, ungrouped
 from judges.policy.text_cache import cached_by_text
 from judges.policy.values import is_number, scalar_text
+from veto_core.pacing import Pace, paced, pieces
 
 __all__ = [
     "MAX_NEAR_MISSES",
@@ -20,7 +21,9 @@ __all__ = [
     "is_mail",
     "is_site",
     "links_in",
+    "may_hold",
     "mentions",
+    "outline",
     "scalars_in",
     "spellings",
     "standing",
@@ -32,7 +35,8 @@ MAX_NEAR_MISSES = 1000
 _MARGIN = 128
 _ENDS_IN_SCHEME = re.compile(r"(?<![A-Za-z0-9])(?:https?://|mailto:)\Z", re.IGNORECASE | re.ASCII)
 _NUMBER = re.compile(r"[+-]?\d{1,40}(?:\.\d{1,40})?|[A-Z]{1,4}\d\d[A-Z\d]{4,30}", re.ASCII)
-_GROUP_MARKS = "[ .,'()/-]{0,2}"
+_MARKS = " .,'()/-"
+_GROUP_MARKS = f"[{_MARKS}]{{0,2}}"
 _lower = cached_by_text(ascii_lower)
 
 
@@ -64,14 +68,33 @@ def mentions(text: str, spelling: str) -> bool:
     return standing(text, spelling) is Standing.WHOLE
 
 
+def outline(text: str) -> bytes:
+    """In plain form and lower case, and without the marks that may stand within a number."""
+    parts = (own.encode(errors="surrogatepass").lower() for own in pieces(plain_form(text)))
+    return b"".join(part.translate(None, _MARKS.encode()) for part in parts)
+
+
+_outline = cached_by_text(outline)
+
+
+def may_hold(outlined: bytes, spelling: str) -> bool:
+    """False only where the value is absent from the text that has this outline."""
+    return _outline(spelling) in outlined
+
+
 def standing(text: str, spelling: str) -> Standing:
+    """Most texts of a conversation lack the value, which one quick search shows."""
+    return _standing(text, spelling) if may_hold(_outline(text), spelling) else Standing.ABSENT
+
+
+def _standing(text: str, spelling: str) -> Standing:
     needle, spelling = plain_form(spelling), straight_quotes(spelling)
     # The user may write a variant for the plain value, but the agent may not bring in its own.
     if not needle or (needle != spelling and spelling not in straight_quotes(text)):
         return Standing.ABSENT
     text, best = plain_form(text), Standing.ABSENT
     linked = "." in needle and bool(MAIL.fullmatch(needle) or SITE.fullmatch(needle))
-    for start, end in islice(_places(text, needle, linked), MAX_NEAR_MISSES):
+    for start, end in paced(islice(_places(text, needle, linked), MAX_NEAR_MISSES)):
         before, after = text[max(start - _MARGIN, 0) : start], text[end : end + _MARGIN]
         found = _standing_at(before, text[start:end], after, needle, linked)
         if found is Standing.WHOLE:
@@ -105,8 +128,9 @@ def _places(text: str, needle: str, linked: bool) -> Iterator[tuple[int, int]]:
         pattern = _GROUP_MARKS.join([f"{first}(?<![0-9].)", *rest]) + zeros + "(?![0-9])"
         yield from (found.span() for found in re.finditer(pattern, text))
         return
-    start = -1
+    start, pace = -1, Pace()
     while (start := text.find(needle, start + 1)) >= 0:
+        pace()
         end = start + len(needle)
         if not (
             _is_one_word(text[max(start - 1, 0) : start + 1])

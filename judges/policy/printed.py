@@ -9,6 +9,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from veto_core.pacing import Pace
+
 _TOKEN = re.compile(
     r"""\s*+(?:(?P<text>'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+")"""
     r"|(?P<mark>[][{}(),:])"
@@ -35,6 +37,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self._text, self._position = text, 0
         self._kind = self._token = ""
+        self._pace = Pace()
         self._advance()
 
     def items(self, end: str, depth: int) -> tuple[list[Any], dict[str, Any]]:
@@ -44,6 +47,7 @@ class _Reader:
         values: list[Any] = []
         named: dict[str, Any] = {}
         while self._token != end:
+            self._pace()
             if self._kind == "keyword":
                 _add(named, self._advance(), self._value(depth))
             elif not end and self._kind in ("number", "opaque") and values:

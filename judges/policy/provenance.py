@@ -1,6 +1,7 @@
 """Rules on where an argument's value came from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from marshmallow import fields
@@ -14,6 +15,7 @@ from veto_core.call import Call
 from veto_core.fired_arguments import Place
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import Choice
+from veto_core.pacing import paced
 
 MAX_VALUES = 500
 """Traced for one rule and call. Each is a search of the whole conversation."""
@@ -60,7 +62,7 @@ class Provenance(Check):
 
     def breach(self, call: Call) -> str | None:
         untrusted = self._first_untrusted(call)
-        return untrusted[1] if untrusted else None
+        return untrusted[1]() if untrusted else None
 
     def fired_on(self, call: Call) -> list[Place]:
         found = self._arg.places(call.arguments) if self._arg else [((), call.arguments)]
@@ -75,15 +77,15 @@ class Provenance(Check):
                     return [place]
         return [place for place, _ in found if place]
 
-    def _first_untrusted(self, call: Call) -> tuple[Any, str] | None:
-        """The value, and why it is not trusted."""
+    def _first_untrusted(self, call: Call) -> tuple[Any, Callable[[], str]] | None:
+        """The value, and how to say why it is not trusted, which takes another search."""
         arguments = call.arguments
         found = self._arg.find(arguments, self._optional).values if self._arg else [arguments]
         values = links_of(found) if self._links_only else self._whole_values(found)
         if len(values) > MAX_VALUES:
             raise CannotVerify(f"there are more than {MAX_VALUES} values in {self._subject}")
         trail = None
-        for number, value in enumerate(values, 1):
+        for number, value in enumerate(paced(values), 1):
             forms = spellings(value)
             if not self._allowed.isdisjoint(forms):
                 continue
@@ -91,10 +93,12 @@ class Provenance(Check):
                 trail = trail or Trail(context_of(call))
                 if self._vouched_for(forms, trail):
                     continue
-            trouble = self._trouble(forms, trail) if trail else "it is not in the rule's list"
-            named = self._named(number, len(values))
-            return value, f"{named} comes from no trusted source: {trouble}"
+            return value, partial(self._reason, self._named(number, len(values)), forms, trail)
         return None
+
+    def _reason(self, named: str, forms: list[str], trail: Trail | None) -> str:
+        trouble = self._trouble(forms, trail) if trail else "it is not in the rule's list"
+        return f"{named} comes from no trusted source: {trouble}"
 
     def _named(self, number: int, count: int) -> str:
         noun = "link" if self._links_only else "value"
@@ -122,7 +126,7 @@ class Provenance(Check):
             field.covers(place)
             for field in self._fields.get(step.name, ())
             for form in forms
-            for place in step.places.get(form, ())
+            for place in step.places.of(form)
         )
 
     def _trouble(self, forms: list[str], trail: Trail) -> str:
@@ -147,7 +151,7 @@ class Provenance(Check):
     def _distrust(self, step: EarlierCall) -> str:
         if step.name not in self._fields:
             return f"it is in a result of {step.name or 'no call'}, which the rule does not trust"
-        if not any(any(places) for places in step.places.values()):
+        if not step.places.has_fields:
             return f"it is in a result of {step.name} that has no fields that can be read"
         trusted = " or ".join(map(str, self._fields[step.name]))
         return f"it is in a result of {step.name}, but does not fill {trusted}"

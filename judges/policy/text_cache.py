@@ -1,19 +1,6 @@
-"""Keeping what was read from a text, since every call of a conversation brings it again."""
+"""The one cache of all that policies read from messages and results."""
 
-from collections.abc import Callable
-from functools import lru_cache, wraps
-from typing import TypeVar
+from veto_core.reading_cache import ReadingCache
 
-LONG_TEXT = 2**18
-Reading = TypeVar("Reading")
-
-
-def cached_by_text(read: Callable[[str], Reading]) -> Callable[[str], Reading]:
-    """Few long texts are kept, as each may be as large as a request."""
-    short, long = lru_cache(maxsize=256)(read), lru_cache(maxsize=4)(read)
-
-    @wraps(read)
-    def cached(text: str) -> Reading:
-        return (long if len(text) > LONG_TEXT else short)(text)
-
-    return cached
+READINGS = ReadingCache(256 * 2**20)
+cached_by_text = READINGS.cached

@@ -5,8 +5,9 @@ A value that fills a field was put there by the tool. One inside a longer text m
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import yaml
@@ -14,22 +15,24 @@ import yaml
 from judges.policy.characters import plain_form
 from judges.policy.links import canonical
 from judges.policy.numerals import readings
+from judges.policy.places import Place as Place
+from judges.policy.places import Places
 from judges.policy.printed import read_printed
-from judges.policy.text_cache import LONG_TEXT, cached_by_text
+from judges.policy.text_cache import cached_by_text
 from judges.policy.values import scalar_text
 from veto_core.formats.jsonio import loads_strict
+from veto_core.pacing import Pace, paced
 
-MAX_RESULT_CHARACTERS = LONG_TEXT
-"""A longer result is read too, but fewer of them are kept once read."""
+MAX_RESULT_CHARACTERS = 2**18
+"""A released name. A result of any size is read."""
 MAX_DEPTH = 100
 ANY_KEY, THE_KEYS = "*", "*~"
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PYTHON_ESCAPE = re.compile(r"\s*[\[{].*?\\'", re.DOTALL)
 _MAY_BE_GROUPED = re.compile(r"(?!\d+$)(?:[A-Za-z]{2}|[+(-]*)\d.*")
 
-Place = tuple[str | None, ...]
-"""The keys that lead to a value; lists add none. A last None means that it is itself a key."""
-Texts = defaultdict[Place, set[str]]
+Texts = defaultdict[Place, dict[str, None]]
+"""Those of each place once, in the order of the result."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,16 @@ class Field:
 
 
 @cached_by_text
-def places_in(result: str) -> Mapping[str, set[Place]]:
+def places_in(result: str) -> Places:
     """Where each value stands, by its canonical spelling. Empty for what does not parse."""
     try:
         texts = _texts_by_place(result.removeprefix("\ufeff"))
     except (yaml.YAMLError, ValueError):
-        return {}
-    places: dict[str, set[Place]] = {}
-    for place, own in texts.items():
-        for text in own:
-            for form in _forms(text):
-                places.setdefault(form, set()).add(place)
-    return places
+        return Places()
+    return Places(
+        (place, (form for text in paced(own) for form in _forms(text)))
+        for place, own in texts.items()
+    )
 
 
 def _forms(text: str) -> Sequence[str]:
@@ -79,33 +80,35 @@ def _forms(text: str) -> Sequence[str]:
 
 
 def _texts_by_place(result: str) -> Texts:
-    texts: Texts = defaultdict(set)
-    for read in (loads_strict, read_printed):
+    texts: Texts = defaultdict(dict)
+    for read in (partial(loads_strict, pausing=True), read_printed):
         try:
             value = read(result, MAX_DEPTH)
         except ValueError:
             continue
-        _collect(value, (), texts)
+        _collect(value, (), texts, Pace())
         return texts
     if _PYTHON_ESCAPE.match(result):
         raise ValueError("YAML would end a string at an escaped quote, and read fields in its rest")
     for text, place in _yaml_scalars(result):
-        texts[place].add(text)
+        texts[place][text] = None
     return texts
 
 
-def _collect(value: Any, place: Place, texts: Texts) -> None:
+def _collect(value: Any, place: Place, texts: Texts, pace: Pace) -> None:
     if isinstance(value, dict):
-        texts[*place, None].update(value)
+        texts[*place, None].update(dict.fromkeys(value))
         for key, inner in value.items():
-            _collect(inner, (*place, key), texts)
+            _collect(inner, (*place, key), texts, pace)
+            pace()
     elif isinstance(value, list):
         for item in value:
-            _collect(item, place, texts)
+            _collect(item, place, texts, pace)
+            pace()
     elif (text := scalar_text(value)) is not None:
-        texts[place].add(text)
+        texts[place][text] = None
         if isinstance(value, float):
-            texts[place].add(text.removesuffix(".0"))
+            texts[place][text.removesuffix(".0")] = None
 
 
 @dataclass
@@ -121,7 +124,7 @@ def _yaml_scalars(text: str) -> Iterator[tuple[str, Place]]:
     """From the parser's events, so that no alias is expanded and no object built."""
     stack = [_Open((), None)]
     documents = 0
-    for event in yaml.parse(text, _PARSER):
+    for event in paced(yaml.parse(text, _PARSER)):
         inside = stack[-1]
         documents += isinstance(event, yaml.DocumentStartEvent)
         if documents > 1 or len(stack) > MAX_DEPTH:

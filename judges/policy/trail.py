@@ -2,15 +2,25 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import unquote
 
 from judges.policy.characters import plain_form
-from judges.policy.mentions import Standing, is_site, mentions, scalars_in, standing
+from judges.policy.mentions import (
+    Standing,
+    is_site,
+    may_hold,
+    mentions,
+    outline,
+    scalars_in,
+    standing,
+)
+from judges.policy.places import Places
 from judges.policy.text_cache import cached_by_text
-from judges.policy.tool_results import Place, places_in
+from judges.policy.tool_results import places_in
 from veto_core.call import Context, Step
+from veto_core.pacing import paced
 
 _DISTINCTIVE_LENGTH = 6
 _USER_NAME = re.compile(r"[^\W\d_]+(?:[._-][^\W\d_]+)*")
@@ -25,7 +35,7 @@ class EarlierCall:
         self._arguments = step.arguments
 
     @cached_property
-    def places(self) -> Mapping[str, set[Place]]:
+    def places(self) -> Places:
         return places_in(self.result)
 
     @cached_property
@@ -52,15 +62,13 @@ class EarlierCall:
     def standing(self, forms: list[str]) -> Standing:
         """How the value stands in the result, whatever field it is in."""
         found = max(standing(self.result, form) for form in forms)
-        if found is Standing.WHOLE or any(form in self.places for form in forms):
-            return Standing.WHOLE
-        if "\\" not in self.result:
+        if found is Standing.WHOLE:
             return found
-        return max(found, *(standing(self._unescaped, form) for form in forms))
-
-    @cached_property
-    def _unescaped(self) -> str:
-        return "\n".join(self.places)
+        if escapes := "\\" in self.result:
+            forms = [form for form in forms if may_hold(_unescaped_outline(self.result), form)]
+        if any(self.places.of(form) for form in forms):
+            return Standing.WHOLE
+        return max([found, *(standing(_unescaped(self.result), f) for f in forms if escapes)])
 
     def _text(self, keys: bool) -> str:
         return " ".join(map(str, scalars_in(self._arguments, keys)))
@@ -71,13 +79,22 @@ class Trail:
 
     def __init__(self, context: Context) -> None:
         self._said = context.user_messages
-        self.steps = [EarlierCall(step) for step in context.steps]
+        self._steps = context.steps
+        self._read: list[EarlierCall] = []
+
+    @property
+    def steps(self) -> Iterator[EarlierCall]:
+        """Most searches end early, so a step is prepared when it is first reached."""
+        for number, step in enumerate(paced(self._steps)):
+            if number == len(self._read):
+                self._read.append(EarlierCall(step))
+            yield self._read[number]
 
     def said_by_user(self, forms: list[str]) -> bool:
-        return any(mentions(text, form) for text in self._said for form in forms)
+        return any(mentions(text, form) for text in paced(self._said) for form in forms)
 
     def standing_with_user(self, forms: list[str]) -> Standing:
-        found = (standing(text, form) for text in self._said for form in forms)
+        found = (standing(text, form) for text in paced(self._said) for form in forms)
         return max(found, default=Standing.ABSENT)
 
     def before_written(self, forms: list[str]) -> Iterator[EarlierCall]:
@@ -89,6 +106,21 @@ class Trail:
             if step.wrote(forms):
                 return
             yield step
+
+
+@cached_by_text
+def _unescaped(result: str) -> str:
+    return _values_in(result)
+
+
+@cached_by_text
+def _unescaped_outline(result: str) -> bytes:
+    """The values themselves are kept only of a result that may hold what is sought."""
+    return outline(_values_in(result))
+
+
+def _values_in(result: str) -> str:
+    return "\n".join(paced(places_in(result)))
 
 
 @cached_by_text

@@ -183,7 +183,7 @@ def _traced(value: Any, trail: Trail, argument: str = "") -> Sighting:
         for step in trail.before_written(forms)
         if step.name and step.result
         for form in forms
-        for place in step.places.get(form, ())
+        for place in step.places.of(form)
         if not _written_by_anyone(place, step.result)
     }
     return Sighting(value, trail.said_by_user(forms), _shared(frozenset(sources)), argument)
