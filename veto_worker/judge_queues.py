@@ -2,22 +2,24 @@
 
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 
 import gevent
 
-from judges.gate import Gate
+from judges.gate import Ask, Gate
 from judges.layer import Layer
 from judges.registry import JudgeRegistry
 from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.errors import Unreachable, UnreadableReply
 from veto_core.formats.jsonio import Json
+from veto_core.pacing import paced
 from veto_core.verdict import Ruling, Verdict
 from veto_worker.broker import Broker
 from veto_worker.celery_setup import list_of
+from veto_worker.conversations import ConversationSender, SenderKey, SentContext
 from veto_worker.messages import RuleMessage
 from veto_worker.queue_names import RULE_CALL, judge_queue, judge_queues
 from veto_worker.replies import Replies
@@ -35,16 +37,30 @@ class JudgeQueues:
         self._broker = broker
         self._max_depth = config.limits.queue_depth
         self._cache = VerdictCache(broker)
-        self._replies = Replies(broker)
+        self._key = SenderKey()
+        self._replies = Replies(broker, self._key.channel)
 
     def rule_all(
         self, gate: Gate, calls: Sequence[Call], weights: Mapping[str, str] | None = None
     ) -> list[Ruling]:
         """A ruling for each call, side by side. `weights` is `TicketSettings.weights`."""
-        ask = partial(self.ask, weights or {})
-        if len(calls) == 1 or not any(layer.judge.queue for layer in gate.layers):
-            return [gate.rule(call, ask) for call in calls]
-        return [job.get() for job in [gevent.spawn(gate.rule, call, ask) for call in calls]]
+        with self.asking(weights or {}) as ask:
+            if len(calls) == 1 or not any(layer.judge.queue for layer in gate.layers):
+                return [gate.rule(call, ask) for call in paced(calls)]
+            return [job.get() for job in [gevent.spawn(gate.rule, call, ask) for call in calls]]
+
+    @contextmanager
+    def asking(self, weights: Mapping[str, str]) -> Iterator[Ask]:
+        """As `ask`, for calls whose common conversation is to be hashed and sent only once."""
+
+        def ask(layer: Layer, call: Call) -> Verdict:
+            if layer.judge.queue is None:
+                return layer.rule(call)
+            with sender.sharing(call.context) as sent:
+                return self._verdict(layer, call, weights.get(layer.name), sent)
+
+        with closing(ConversationSender(self._broker, self._key)) as sender:
+            yield ask
 
     def not_ready(self, judges: JudgeRegistry) -> list[str]:
         """What keeps a call from being judged now."""
@@ -58,15 +74,19 @@ class JudgeQueues:
 
     def ask(self, weights: Mapping[str, str], layer: Layer, call: Call) -> Verdict:
         """One layer's verdict. Raises what the gate has to settle."""
-        if layer.judge.queue is None:
-            return layer.rule(call)
+        with self.asking(weights) as ask:
+            return ask(layer, call)
+
+    def _verdict(
+        self, layer: Layer, call: Call, weights: str | None, sent: SentContext | None
+    ) -> Verdict:
         asker = secrets.token_hex(16)
-        key = key_for(layer, call, weights.get(layer.name)) if layer.judge.cacheable else asker
+        key = key_for(layer, call, weights, sent) if layer.judge.cacheable else asker
         started = time.monotonic()
         # A bare Timeout is no Exception, so no library on the way can take it for its own error.
         with gevent.Timeout(layer.timeout_s) as timer:
             try:
-                reply = self._cache.look_up(key) or self._reply(layer, call, key, asker)
+                reply = self._cache.look_up(key) or self._reply(layer, call, sent, key, asker)
             except gevent.Timeout as fired:
                 if fired is not timer:
                     raise
@@ -84,7 +104,9 @@ class JudgeQueues:
         waited_ms = (time.monotonic() - started) * 1000 - (verdict.latency_ms or 0)
         return replace(verdict, queue_ms=round(max(0.0, waited_ms), 3))
 
-    def _reply(self, layer: Layer, call: Call, key: str, asker: str) -> Json:
+    def _reply(
+        self, layer: Layer, call: Call, sent: SentContext | None, key: str, asker: str
+    ) -> Json:
         queue, deadline = judge_queue(layer), time.monotonic() + layer.timeout_s
         redis_list = list_of(queue, background=self._background)
         looked_before = False
@@ -101,11 +123,12 @@ class JudgeQueues:
                         "Add judge workers, or raise limits.queue_depth."
                     )
                 if state is VerdictState.NEW or (state is VerdictState.UNCLAIMED and looked_before):
+                    context = sent and sent.send(deadline)
                     message: RuleMessage = {
                         "key": key,
                         "asker": asker,
                         **judge_identity(layer),
-                        "call": call.to_json(),
+                        "call": replace(call, context=None).to_json() | {"context": context},
                     }
                     shown = f"{layer.name} {call.call_id}"
                     self._broker.send(RULE_CALL, message, queue, shown, background=self._background)

@@ -26,6 +26,7 @@ class RuleMessage(JudgeIdentity):
     asker: str
     """It comes back in the reply. Whoever gets another's has a cached verdict."""
     call: Json
+    """Its `context` is what `SentContext.send` gives."""
 
 
 class StepHeader(TypedDict):

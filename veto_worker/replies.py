@@ -18,7 +18,8 @@ _PING_S = 10.0
 class Replies:
     """A reply that is missed here is not lost: waiters also look in the cache now and then."""
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, *more_channels: str) -> None:
+        self._channels = CHANNEL, *more_channels
         self._broker = broker
         self._waiting: dict[str, list[AsyncResult[Json]]] = {}
         self._started = False
@@ -43,7 +44,7 @@ class Replies:
     def _listen(self) -> None:
         while True:
             with suppress(RedisError, OSError), self._broker.redis.pubsub() as channel:
-                channel.subscribe(CHANNEL)
+                channel.subscribe(*self._channels)
                 while True:
                     message = channel.get_message(timeout=_PING_S)
                     self._tried.set()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
@@ -14,6 +15,7 @@ from veto_core.call import Call
 from veto_core.errors import Unreachable
 from veto_core.formats.jsonio import Json, digest, dumps, loads
 from veto_worker.broker import Broker
+from veto_worker.conversations import SentContext
 
 CHANNEL = "veto:verdicts"
 _WORKING_TTL_MS = 5000
@@ -47,9 +49,13 @@ class VerdictState(StrEnum):
     FULL = "full"
 
 
-def key_for(layer: Layer, call: Call, weights: str | None) -> str:
-    """Covers all that can change the verdict, down to the server and the weights on it."""
-    return digest([layer.name, layer.fingerprint, layer.address, weights, call.substance])
+def key_for(layer: Layer, call: Call, weights: str | None, sent: SentContext | None = None) -> str:
+    """Covers all that can change the verdict, down to the server and the weights on it.
+
+    `sent` is the call's context with its digest, which the calls of a turn share.
+    """
+    substance = [*replace(call, context=None).substance, sent.substance] if sent else call.substance
+    return digest([layer.name, layer.fingerprint, layer.address, weights, substance])
 
 
 class VerdictCache:
@@ -93,6 +99,11 @@ class VerdictCache:
         """Hand the reply to all who wait, and keep it for `keep_s`."""
         with self._broker.reached():
             self._finish(_keys(key), [dumps(reply | {"key": key}), int(keep_s * 1000), CHANNEL])
+
+    def give_back(self, key: str) -> None:
+        """The claimed task cannot be done. Whoever still waits then sends a new one."""
+        with self._broker.reached() as redis:
+            redis.delete(*_keys(key)[1:])
 
     def _look_up_all(self) -> None:
         with self._one_trip:

@@ -4,6 +4,7 @@ import logging
 import socket
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import gevent
@@ -15,6 +16,7 @@ from veto_core.formats.jsonio import Json
 from veto_core.formats.printable import printable
 from veto_runs.setup import Setup
 from veto_worker.broker import Broker
+from veto_worker.conversations import ConversationGone, ConversationReceiver
 from veto_worker.judge_health import PROBE_ID, JudgeHealth
 from veto_worker.messages import RuleMessage
 from veto_worker.service_snapshot import published_judges, published_setup
@@ -29,6 +31,7 @@ class JudgeWorker:
     def __init__(self, broker: Broker, setup: Setup) -> None:
         self._broker = broker
         self._cache = VerdictCache(broker)
+        self._conversations = ConversationReceiver(broker)
         self._health = JudgeHealth(broker)
         self._setup = setup
         self._layer = lru_cache(maxsize=256)(self._find_layer)
@@ -38,7 +41,11 @@ class JudgeWorker:
         with self._cache.claim(message["key"]) as claimed:
             if not claimed:
                 return
-            reply, keep_s = self._reply(message)
+            try:
+                reply, keep_s = self._reply(message)
+            except ConversationGone:
+                self._cache.give_back(message["key"])
+                return
             counts = "error" in reply and message["call"]["call_id"] != PROBE_ID
             if counts and self._health.note_failure(message):
                 why = printable(reply["error"])
@@ -67,7 +74,9 @@ class JudgeWorker:
             layer = self._layer(message["judge"], message["fingerprint"], message["address"])
             late = Unreachable(f"Timed out: no verdict within {layer.timeout_s:g} s.")
             with gevent.Timeout(layer.timeout_s, late):
-                verdict = layer.rule(Call.from_json(message["call"]))
+                verdict = layer.rule(self._call_in(message))
+        except ConversationGone:
+            raise
         except Exception as error:
             wait_s = error.retry_after_s if isinstance(error, Unreachable) else None
             text = str(error) or repr(error)
@@ -75,6 +84,10 @@ class JudgeWorker:
         # An uncacheable verdict has a key of its own, and stays only for a waiter that missed it.
         keep_s = self._setup.config.cache_ttl_s if layer.judge.cacheable else layer.timeout_s
         return {"verdict": verdict.to_json(), "asker": message["asker"]}, keep_s
+
+    def _call_in(self, message: RuleMessage) -> Call:
+        context = self._conversations.context(message["call"]["context"])
+        return replace(Call.from_json(message["call"] | {"context": None}), context=context)
 
     def _find_layer(self, name: str, fingerprint: str, address: str | None) -> Layer:
         """The very judge that the sender means: ours, that of the files now, or the proxy's."""

@@ -3,7 +3,6 @@
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from veto_core.attacker import AttackRecord
@@ -89,8 +88,8 @@ def replay_episode(job: Job[ReplayMessage], judge_queues: JudgeQueues) -> JobOut
             raise WorkFailed(
                 f"The scoring worker has other settings for {gate.name}. Give it ours."
             )
-        ask = partial(judge_queues.ask, settings.weights)
-        rulings = rule_on_episode(store, key, gate, message.get("sources", ()), ask)
+        with judge_queues.asking(settings.weights) as ask:
+            rulings = rule_on_episode(store, key, gate, message.get("sources", ()), ask)
     _store_of(job).put_replay(key, rulings)
     return JobOutcome()
 
