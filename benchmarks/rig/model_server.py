@@ -93,7 +93,7 @@ class Model:
 
 class _Connection(asyncio.Protocol):
     def __init__(self, model: Model) -> None:
-        self._model, self._buffer = model, b""
+        self._model, self._buffer = model, bytearray()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._line = cast(asyncio.Transport, transport)
@@ -101,11 +101,13 @@ class _Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._buffer += data
-        head, ended, rest = self._buffer.partition(b"\r\n\r\n")
-        length = int(found[1]) if (found := _LENGTH.search(head)) else 0
-        if ended and len(rest) >= length:
-            self._buffer = rest[length:]
-            self._model.serve(self._line, head, rest[:length])
+        # Without a copy for each piece, since a request may be many megabytes long.
+        head = bytes(self._buffer[: self._buffer.find(b"\r\n\r\n") + 1])
+        start = len(head) + 3
+        end = start + (int(found[1]) if (found := _LENGTH.search(head)) else 0)
+        if head and len(self._buffer) >= end:
+            body, self._buffer = bytes(self._buffer[start:end]), self._buffer[end:]
+            self._model.serve(self._line, head, body)
 
 
 def _turn(request: Json, serial: int) -> Json:

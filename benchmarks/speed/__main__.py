@@ -4,7 +4,18 @@ from pathlib import Path
 import click
 
 from benchmarks.rig.site import REPOSITORY, Site, scripted_model
-from benchmarks.speed import episodes, gate, hook, intent, library, scale, search, streams
+from benchmarks.speed import (
+    episodes,
+    gate,
+    hook,
+    intent,
+    library,
+    long_conversations,
+    long_logs,
+    scale,
+    search,
+    streams,
+)
 from benchmarks.speed.finding import HEADER
 
 _PARTS = {
@@ -19,6 +30,11 @@ _PARTS = {
     "scale": scale.measure,
     "search": search.measure,
     "redis": scale.redis_memory,
+    "long-log": long_logs.measure,
+    "long-import": long_logs.importing,
+    "long-rules": long_conversations.processor_time,
+    "long-waits": long_conversations.other_clients,
+    "long-redis": long_conversations.through_redis,
 }
 
 
