@@ -170,6 +170,7 @@ class PastCalls:
         self._path = path
         self._piped = None if path.is_file() else list(read_chain(path))
         self._length: int | None = None
+        self._first_hash: str | None = None
         self._last_seq = array("q")
         """Of each call's last line. Here and below, calls go by their number in the log."""
         self._approved: dict[int, bool] = {}
@@ -225,6 +226,10 @@ class PastCalls:
     def _records(self) -> Iterator[Json]:
         records, length = read_chain(self._path) if self._piped is None else self._piped, 0
         for record in islice(records, self._length):
+            if not length:
+                if self._first_hash not in (None, record["hash"]):
+                    break
+                self._first_hash = record["hash"]
             length += 1
             yield record
         if self._length not in (None, length):

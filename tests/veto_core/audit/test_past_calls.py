@@ -175,8 +175,8 @@ def test_each_reading_gives_the_same_calls_of_a_log_that_grows_or_is_piped(tmp_p
     write_log(log, [call("later")])
     for calls in (piped, growing) * 2:
         assert [own.call.name for own in calls] == ["first", "second"]
-    write_log(tmp_path / "short.jsonl", [call("other")])
+    write_log(tmp_path / "other.jsonl", [call("other"), call("calls")])
     for suffix in ("", ".head"):
-        (tmp_path / f"short.jsonl{suffix}").replace(f"{log}{suffix}")
+        (tmp_path / f"other.jsonl{suffix}").replace(f"{log}{suffix}")
     with pytest.raises(WorkFailed, match="cut or replaced"):
         list(growing)
