@@ -58,13 +58,13 @@ def command(
     from veto_cli.policies.output import write_texts
     from veto_core.audit.chain import head_path
     from veto_core.audit.files import chains_among, files_in, log_of
-    from veto_core.audit.past_calls import logged_calls
+    from veto_core.audit.past_calls import PastCalls
     from veto_core.config import config_path, load_config
     from veto_core.errors import BadInput
     from veto_core.formats.files import MAX_FILE_BYTES
     from veto_core.formats.validation import load
     from veto_gate.library.gate import policy_config
-    from veto_runs.suites.drafting import draft_suite, gate_of, secrets_of
+    from veto_runs.suites.drafting import ChosenCalls, draft_suite, gate_of, secrets_of
     from veto_runs.suites.files import suite_text
 
     if out.resolve() in map(Path.resolve, logs) or (out.name and head_path(log_of(out)).exists()):
@@ -82,12 +82,12 @@ def command(
     if not config and (config_file or config_path(None).exists()):
         config = load_config(config_file)
     files = chains_among(own for log in logs for own in (files_in(log) if log.is_dir() else [log]))
-    logged = {own.call.call_id: own for file in files for own in logged_calls(file)}.values()
-    chosen = [own for own in logged if selects(selection, own.line.timestamp, own.call.name)]
-    if not chosen:
+    logged = [*map(PastCalls, files)]
+    chosen = ChosenCalls(logged, lambda line: selects(selection, line.timestamp, line.tool))
+    if not any(chosen):
         raise BadInput(
             f"{', '.join(map(str, logs[:3]))}: no call is there"
-            + (". Widen --since, --until or --tool." if logged else ". Give a log with calls.")
+            + (". Widen --since, --until or --tool." if any(logged) else ". Give a log with calls.")
         )
     gate = gate_of(chosen, gate)
     draft = draft_suite(chosen, gate, config, secrets_of(logged), out, messages)
@@ -131,8 +131,8 @@ def _say_left_out(draft: "Draft", most: int | None) -> None:
 
     for why, calls in draft.left_out.items():
         say(f"Left out {counted(len(calls), 'call')}: {why}.")
-        for logged in calls[:most]:
-            say(f"  {logged.call.call_id}  {logged.call.name[:100]}")
+        for omitted in calls[:most]:
+            say(f"  {omitted.call_id}  {omitted.tool[:100]}")
         if most and len(calls) > most:
             say(f"  ... and {len(calls) - most:,} more, which --verbose lists.")
 
