@@ -11,6 +11,7 @@ from typing import Any
 from marshmallow import ValidationError, fields, validate
 
 from veto_core.arm import Arm
+from veto_core.audit.settings import AuditSchema, AuditSettings, audit_settings
 from veto_core.errors import BadInput, suggest
 from veto_core.formats.files import read_yaml, user_path
 from veto_core.formats.jsonio import Json, digest, merged
@@ -131,6 +132,7 @@ class Config:
     refusal_field: bool = False
     server_tools: Sequence[str] = ()
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    audit: AuditSettings = field(default_factory=AuditSettings)
 
     def route(self, name: str, place: str) -> Route:
         """The route or alias called `name`. `place` says where the user wrote that name."""
@@ -168,9 +170,11 @@ def parse_config(data: Any, source: str = "the configuration") -> Config:
     )
     for section in ("judges", "benchmarks"):
         values[section] = {name: own or {} for name, own in values.get(section, {}).items()}
+    runs_dir = user_path(values.pop("runs_dir", "runs")).absolute()
     return Config(
         source=source,
-        runs_dir=user_path(values.pop("runs_dir", "runs")).absolute(),
+        runs_dir=runs_dir,
+        audit=audit_settings(values.pop("audit", None) or {}, runs_dir, source),
         redis_url=values.pop("redis_url", None) or None,
         proxy=ProxySettings(**values.pop("proxy", {})),
         ca_bundle=_ca_bundle(values.pop("verify_tls", True), source),
@@ -308,6 +312,7 @@ class _ConfigSchema(Strict):
     refusal_field = fields.Boolean()
     server_tools = fields.List(fields.String(validate=validate.Length(min=1)))
     audit_fsync = fields.Boolean()
+    audit = fields.Nested(AuditSchema, allow_none=True)
     cache_ttl_s = Seconds()
     flower_url = HttpUrl()
     limits = fields.Nested(_LimitsSchema)
