@@ -1,8 +1,12 @@
-"""Calls that wait for a person. They lie in Redis, so that any web process can settle them."""
+"""Calls that wait for a person. They lie in Redis, so that any web process can settle them.
+
+Nothing of a hold expires there while its request waits, since Redis goes by the wall clock.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from veto_core.audit.events import Approval, Settlement
@@ -12,9 +16,8 @@ from veto_core.formats.printable import MAX_NAME_LENGTH, person_name
 from veto_worker.broker import Broker
 
 MAX_APPROVER_LENGTH = MAX_NAME_LENGTH
-_LEASE_S = 15
-"""A hold vanishes this long after its request last looked, as when its process was killed."""
 _REMEMBERED_S = 3600
+_CLOCK_JUMP_S = 1.0
 _INDEX = "veto:holds"
 NOBODY_WAITS = (
     "Nobody waits for this call: its hold has ended, its request was cut off, or the id is wrong. "
@@ -22,26 +25,30 @@ NOBODY_WAITS = (
 )
 
 # KEYS are the index, the hold and its ending. ARGV[1] is the hold's id.
+# In the index a hold has the score 0 while it is open, and 1 until its request has read its end.
 _OPEN = """
-local now = tonumber(redis.call('TIME')[1])
-redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', now)
 redis.call('ZREM', KEYS[1], ARGV[1])
-if redis.call('ZCARD', KEYS[1]) >= tonumber(ARGV[4]) then return 0 end
-redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
-redis.call('SET', KEYS[2], ARGV[3], 'EX', ARGV[2])
+if redis.call('ZCOUNT', KEYS[1], 0, 0) >= tonumber(ARGV[3]) then return 0 end
+redis.call('ZADD', KEYS[1], 0, ARGV[1])
+redis.call('SET', KEYS[2], ARGV[2])
 return 1
 """
 _LOOK = """
-if redis.call('EXPIRE', KEYS[2], ARGV[2]) == 0 then return redis.call('GET', KEYS[3]) end
-redis.call('ZADD', KEYS[1], redis.call('TIME')[1] + ARGV[2], ARGV[1])
+if redis.call('EXISTS', KEYS[2]) == 0 then return redis.call('GET', KEYS[3]) end
+if ARGV[2] then redis.call('SET', KEYS[2], ARGV[2]) end
 return 1
 """
 _ENDING = "return redis.call('GET', KEYS[3])"
 _END = """
-redis.call('ZREM', KEYS[1], ARGV[1])
 if redis.call('DEL', KEYS[2]) == 0 then return redis.call('GET', KEYS[3]) end
-redis.call('SET', KEYS[3], ARGV[3], 'EX', ARGV[2])
+redis.call('ZADD', KEYS[1], 1, ARGV[1])
+redis.call('SET', KEYS[3], ARGV[2])
 return 1
+"""
+_REMOVE = """
+redis.call('ZREM', KEYS[1], ARGV[1])
+redis.call('DEL', KEYS[2])
+redis.call('EXPIRE', KEYS[3], ARGV[2])
 """
 
 
@@ -57,7 +64,7 @@ class Holds:
     def __init__(
         self, broker: Broker, limit: int, is_awaited: Callable[[str], bool] = lambda hold_id: True
     ) -> None:
-        """`is_awaited` knows at once of a killed process, whose holds stay in Redis a while."""
+        """`is_awaited` knows of a killed process, whose holds nobody else would remove."""
         self._broker = broker
         self._limit = limit
         self._is_awaited = is_awaited
@@ -108,7 +115,7 @@ class Holds:
 
         A hold needs `id`, `opened_at` and `expires_at`. `give_up` says why to stop early.
         """
-        waiting = []
+        waiting, started = [], time.monotonic()
         for hold in holds:
             try:
                 refused = self._show(hold)
@@ -117,43 +124,60 @@ class Holds:
             if refused:
                 yield hold["id"], refused
             else:
-                waiting.append(hold)
+                waiting.append(dict(hold))
         pause_s = 0.02
         while waiting:
             time.sleep(pause_s := min(pause_s * 1.3, 0.4))
             for hold in list(waiting):
-                if ending := self._ending(hold, give_up()):
+                if ending := self._ending(hold, time.monotonic() - started, give_up()):
                     waiting.remove(hold)
+                    with suppress(Unreachable):
+                        self._run(_REMOVE, hold["id"], _REMEMBERED_S)
                     yield hold["id"], ending
 
     def _awaited_keys(self) -> list[str]:
+        """Removes the others."""
         with self._broker.reached() as redis:
             listed: Any = redis.zrange(_INDEX, 0, -1)
-        return [_key(each) for each in map(bytes.decode, listed) if self._is_awaited(each)]
+        keys = []
+        for hold_id in map(bytes.decode, listed):
+            if self._is_awaited(hold_id):
+                keys.append(_key(hold_id))
+            else:
+                self._run(_REMOVE, hold_id, _REMEMBERED_S)
+        return keys
 
-    def _ending(self, hold: Json, why_stop: str | None) -> Settlement | None:
-        if why_stop or time.time() >= hold["expires_at"]:
+    def _ending(self, hold: Json, waited_s: float, why_stop: str | None) -> Settlement | None:
+        timeout_s = hold["expires_at"] - hold["opened_at"]
+        if why_stop or waited_s >= timeout_s:
             approval = Approval.UNAVAILABLE if why_stop else Approval.TIMED_OUT
             own = Settlement(approval, reason=why_stop or "Nobody ruled in time.")
             with suppress(Unreachable):
                 return self._end(hold["id"], own) or own
             return own
+        # People read these times by the wall clock, so they move with it when it jumps.
+        opened_at = time.time() - waited_s
+        jumped = abs(opened_at - hold["opened_at"]) > _CLOCK_JUMP_S
+        times = {"opened_at": opened_at, "expires_at": opened_at + timeout_s} if jumped else {}
         # Redis may come back, or come back empty, before the time is up.
         with suppress(Unreachable):
-            found = self._run(_LOOK, hold["id"], _LEASE_S)
+            found = self._run(_LOOK, hold["id"], *([dumps(hold | times)] if jumped else []))
+            hold |= times
             if found != 1:
                 return _settlement(found) if found else self._show(hold)
         return None
 
     def _show(self, hold: Json) -> Settlement | None:
-        if self._run(_OPEN, hold["id"], _LEASE_S, dumps(hold), self._limit):
+        show = partial(self._run, _OPEN, hold["id"], dumps(hold), self._limit)
+        # Counting removes the holds of killed processes, which may be what fills the limit.
+        if show() or (self.count() < self._limit and show()):
             return None
         reason = f"{self._limit} calls wait already. Rule on them, or raise limits.open_holds."
         return Settlement(Approval.UNAVAILABLE, reason=reason)
 
     def _end(self, hold_id: str, ending: Settlement) -> Settlement | None:
         """The ending that stands: this one, an earlier one, or None for an unknown hold."""
-        found = self._run(_END, hold_id, _REMEMBERED_S, dumps(vars(ending)))
+        found = self._run(_END, hold_id, dumps(vars(ending)))
         return ending if found == 1 else _settlement(found) if found else None
 
     def _run(self, script: str, hold_id: str, *values: Any) -> Any:

@@ -25,19 +25,22 @@ class CallbackApprover:
     def __call__(
         self, holds: Sequence[Hold], hung_up: Callable[[], bool]
     ) -> Iterator[tuple[str, Settlement]]:
-        return ((hold.id, self._settle(hold, hung_up)) for hold in holds)
+        started = time.monotonic()
+        return ((hold.id, self._settle(hold, started, hung_up)) for hold in holds)
 
-    def _settle(self, hold: Hold, hung_up: Callable[[], bool]) -> Settlement:
+    def _settle(self, hold: Hold, started: float, hung_up: Callable[[], bool]) -> Settlement:
+        # Not by the wall clock, which may jump.
+        deadline = started + (hold.expires_at - hold.opened_at)
         if (approve := self.approve) is None:
             return Settlement(Approval.UNAVAILABLE, reason="Give the gate an `approver`.")
         # A copy, so that nothing it does to the arguments changes what was judged.
-        answer = in_thread(lambda: self._awaited(approve(copy.deepcopy(hold)), hold.expires_at))
-        while not wait([answer], min(_LOOK_AGAIN_S, hold.expires_at - time.time())).done:
+        answer = in_thread(lambda: self._awaited(approve(copy.deepcopy(hold)), deadline))
+        while not wait([answer], min(_LOOK_AGAIN_S, deadline - time.monotonic())).done:
             if hung_up():
                 return Settlement(Approval.UNAVAILABLE, reason="The check was cancelled.")
-            if time.time() >= hold.expires_at:
+            if time.monotonic() >= deadline:
                 break
-        if time.time() >= hold.expires_at:
+        if time.monotonic() >= deadline:
             return Settlement(Approval.TIMED_OUT, reason="Nobody ruled in time.")
         if error := answer.exception():
             return Settlement(Approval.UNAVAILABLE, reason=f"The approver raised {error!r}.")
@@ -47,13 +50,13 @@ class CallbackApprover:
         name = getattr(approve, "__name__", type(approve).__name__)
         return Settlement(Approval.APPROVED if approved else Approval.REJECTED, name)
 
-    def _awaited(self, answer: object, expires_at: float) -> object:
+    def _awaited(self, answer: object, deadline: float) -> object:
         if not inspect.isawaitable(answer):
             return answer
 
         async def outcome() -> object:
             # Or it would go on asking a person about a call that is denied already.
-            return await asyncio.wait_for(answer, expires_at + _LOOK_AGAIN_S - time.time())
+            return await asyncio.wait_for(answer, deadline + _LOOK_AGAIN_S - time.monotonic())
 
         if self.loop is None:
             return asyncio.run(outcome())

@@ -74,7 +74,7 @@ class Catalog:
         with suppress(Unreachable):
             if stored := self.memory.get(self._table, name):
                 listed_at, tool = loads(stored)
-                return tool if time.time() - listed_at < FRESH_S else None
+                return tool if abs(time.time() - listed_at) < FRESH_S else None
         return None
 
     def _looked_up(self, call: ToolCall, ask: Ask) -> Json | None:

@@ -2,6 +2,7 @@ import asyncio
 import dataclasses
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -127,6 +128,20 @@ def test_an_approver_that_takes_too_long_denies(gate_of):
     gate = gate_of("hurried", approver=lambda hold: never.wait())
     assert "nobody approved it in time" in pay(gate, 250).refusal
     never.set()
+
+
+@pytest.mark.parametrize(
+    ("jump_s", "gate", "allowed"), [(7200, "person", True), (-7200, "hurried", False)]
+)
+def test_a_jump_of_the_clock_does_not_change_a_holds_time(
+    gate_of, monkeypatch, jump_s, gate, allowed
+):
+    def approver(hold):
+        monkeypatch.setattr(time, "time", lambda: hold.opened_at + jump_s)
+        time.sleep(0.4)
+        return True
+
+    assert pay(gate_of(gate, approver=approver), 250).allowed == allowed
 
 
 def test_an_async_approver_is_cancelled_when_its_time_is_up(gate_of):

@@ -1,5 +1,7 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import redis
@@ -17,6 +19,9 @@ from tests.support.proxy import (
     payment,
     streamed,
 )
+from veto_worker import holds as holds_module
+from veto_worker.broker import Broker
+from veto_worker.holds import Holds
 
 
 @pytest.fixture
@@ -111,6 +116,41 @@ def test_a_hold_outlives_an_emptied_redis(proxy, stack, pool):
         private.delete(*private.keys("veto:hold*"))
     proxy.settle(waiting(proxy)[0]["id"], True)
     assert answer.result()["message"]["tool_calls"] == [payment(5)]
+
+
+@pytest.mark.parametrize("jump_s", [7200, -7200])
+def test_a_jump_of_the_clock_neither_ends_a_hold_nor_prolongs_it(stack, pool, monkeypatch, jump_s):
+    card = json.loads(next(stack.folder.glob("runs/.stack/*/proxy.json")).read_text())
+    broker, ahead = Broker(f"{card['redis_url']}?db=1"), {"wall": 0, "steady": 0}
+    clock = SimpleNamespace(
+        time=lambda: time.time() + ahead["wall"],
+        monotonic=lambda: time.monotonic() + ahead["steady"],
+        sleep=time.sleep,
+    )
+    monkeypatch.setattr(holds_module, "time", clock)
+    holds, now = Holds(broker, 2), time.time()
+    held = [{"id": name, "opened_at": now, "expires_at": now + 600} for name in ("a", "b")]
+    endings = holds.wait(held, lambda: None)
+    first = pool.submit(next, endings)
+    wait_for(lambda: holds.count() == 2)
+    ahead["wall"] = jump_s
+    wait_for(lambda: all(400 < h["expires_at"] - clock.time() < 601 for h in holds.open()))
+    # Redis's own clock jumps too, so nothing may expire there.
+    assert {broker.redis.ttl(key) for key in broker.redis.keys("veto:hold:*")} == {-1}
+    holds.settle("a", "Ada", True)
+    assert first.result()[1].approved
+    ahead["steady"] = 600
+    assert next(endings)[1].approval == "timed-out"
+    assert broker.redis.keys("veto:hold[s:]*") == []
+
+
+def test_the_holds_of_a_killed_process_do_not_use_up_the_limit(stack):
+    card = json.loads(next(stack.folder.glob("runs/.stack/*/proxy.json")).read_text())
+    holds = Holds(Broker(f"{card['redis_url']}?db=2"), 1, lambda hold_id: hold_id != "dead")
+    dead, new = ({"id": name, "opened_at": 0, "expires_at": 0} for name in ("dead", "new"))
+    with pytest.raises(ZeroDivisionError):
+        next(holds.wait([dead], lambda: 1 / 0))
+    assert next(holds.wait([new], lambda: None))[1].approval == "timed-out"
 
 
 @pytest.mark.parametrize(("env", "reason"), [({}, "VETOBENCH_ADMIN_TOKEN"), (TOKENS, "Redis")])
