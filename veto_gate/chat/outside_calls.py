@@ -100,8 +100,12 @@ class StreamedText:
 
     def finish(self, text: str) -> str:
         """What the client still lacks of the text as it was ruled."""
-        flowed, self._flowed = "".join(self._flowed), [text]
-        return text[len(flowed) :] if text.startswith(flowed) else ""
+        flowed, self._flowed, at = self._flowed, [text], 0
+        for piece in flowed:
+            if not text.startswith(piece, at):
+                return ""
+            at += len(piece)
+        return text[at:]
 
 
 def _proposal(name: str, text: str | None, max_depth: int) -> Proposal:

@@ -13,7 +13,7 @@ MALFORMED_CALL = "malformed-call"
 STREAM_CUT = "stream-cut"
 _STOPPED_SHORT = ("length", "abort", "error", "content_filter")
 _ANY_DEPTH = 200
-_OBJECT_ARGUMENTS = re.compile(rb'"arguments"\s*:\s*\{')
+_OBJECT_ARGUMENTS = re.compile(r'"arguments"\s*:\s*\{')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,9 +39,11 @@ class Proposal(ProposedCall):
         return found if isinstance(found, str) and found and not self.legacy else None
 
 
-def read_answer(data: bytes) -> Json | None:
+def read_answer(data: bytes | str) -> Json | None:
     """A completion or a chunk. Arguments that come as an object become the text that they were."""
     try:
+        if isinstance(data, bytes):
+            data = data.decode(json.detect_encoding(data), "surrogatepass")
         if not _OBJECT_ARGUMENTS.search(data):
             answer = loads(data)
         else:

@@ -7,7 +7,7 @@ from itertools import islice
 from veto_core.formats.jsonio import Json
 from veto_core.storage.ticket import BODY_KEY
 from veto_gate.base_turn import BaseTurn
-from veto_gate.chat.fields import FieldFilter
+from veto_gate.chat.fields import CALL_FIELDS, FieldFilter
 from veto_gate.chat.outside_calls import misplaced_in, text_of_answer, with_text_calls
 from veto_gate.chat.proposals import (
     STREAM_CUT,
@@ -18,7 +18,7 @@ from veto_gate.chat.proposals import (
 )
 from veto_gate.chat.request import Offers
 from veto_gate.chat.review import Review
-from veto_gate.chat.upstream import check_call_count
+from veto_gate.chat.upstream import check_call_count, check_call_size
 from veto_gate.checkpoint import Checkpoint
 from veto_gate.parts import Caller, CheckpointParts
 from veto_gate.result_log import AwaitedCalls
@@ -45,6 +45,7 @@ class Turn(BaseTurn):
 
     def review(self, choices: Sequence[Json], retry: int = 0, cut: bool = False) -> list[Review]:
         """Rule on the calls of all these choices side by side, and log them."""
+        check_call_size(choice["message"].get(key) for choice in choices for key in CALL_FIELDS)
         read = [self._read(choice, place, retry, cut) for place, choice in enumerate(choices)]
         proposed = [proposal for _, proposals in read for proposal in proposals]
         check_call_count(len(proposed), self.config.limits.calls_per_turn)

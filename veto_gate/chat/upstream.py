@@ -1,7 +1,8 @@
 """Asking the agent's model, and passing its failures on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from urllib3 import BaseHTTPResponse
 
@@ -9,7 +10,14 @@ from veto_core.episode import Usage
 from veto_core.errors import WorkFailed
 from veto_core.formats.jsonio import Json, loads
 from veto_core.servers.endpoint import Endpoint
-from veto_core.servers.http import MAX_REPLY_BYTES, TimedOut
+from veto_core.servers.http import TimedOut
+from veto_gate.answer_size import (
+    MAX_CALL_CHARACTERS,
+    AnswerSize,
+    as_sent,
+    characters_in,
+    decoded_if_long,
+)
 from veto_gate.api_error import ApiError
 from veto_gate.chat.proposals import count_calls, read_answer
 
@@ -19,9 +27,9 @@ _MAX_ERROR_BYTES = 4 * 2**20
 class Unreadable(ApiError):
     """A 200 that is no chat completion. The message never quotes it: it may hold a call."""
 
-    def __init__(self, why: str, body: bytes = b"") -> None:
+    def __init__(self, why: str, body: bytes | str = b"") -> None:
         super().__init__(502, f"The model's server {why}", "bad_upstream_answer")
-        self.body = body
+        self.body = as_sent(body)
 
 
 class TooManyCalls(ApiError):
@@ -32,6 +40,12 @@ def check_call_count(calls: int, limit: int) -> None:
     if calls > limit:
         message = f"The model proposed over {limit} calls at once. See limits.calls_per_turn."
         raise TooManyCalls(502, message, "too_many_calls")
+
+
+def check_call_size(calls: Iterable[Any]) -> None:
+    if characters_in(calls) > MAX_CALL_CHARACTERS:
+        message = f"The model's calls are over {MAX_CALL_CHARACTERS:,} characters long together."
+        raise ApiError(502, f"{message} Lower its max_tokens.", "bad_upstream_answer")
 
 
 class Upstream:
@@ -72,21 +86,27 @@ class Upstream:
         with self.failing():
             return self._server.read(response)
 
+    def body(self, response: BaseHTTPResponse) -> bytes | str:
+        """Of an answer that is to be parsed."""
+        return decoded_if_long(self._gathered(response))
+
     def chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
         with self.failing():
             yield from self._server.chunks(response)
 
     def limited_chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
-        """For a stream that is kept in memory."""
-        size = 0
+        """For an answer that is kept in memory."""
+        size = AnswerSize()
         for chunk in self.chunks(response):
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                raise Unreadable(f"streamed more than {MAX_REPLY_BYTES:,} bytes.")
+            if not size.fits_with(chunk):
+                message = f"The model's server sent more than {size.limit:,} bytes."
+                with self.failing():
+                    raise ApiError(502, f"{message} Lower max_tokens.", "bad_upstream_answer")
             yield chunk
 
     def ask(self, request: Json) -> tuple[Json, bytes | None]:
         """A completion and its bytes."""
-        data = self.read(self.open(request))
+        data = self._gathered(self.open(request))
         return self.completion(data), data
 
     def ask_again(self, request: Json) -> Json | None:
@@ -96,11 +116,11 @@ class Upstream:
         except ApiError:
             return None
 
-    def completion(self, data: bytes) -> Json:
+    def completion(self, data: bytes | str) -> Json:
         with self.failing():
             answer = read_answer(data) or {}
             if answer.get("error"):
-                said = self._server.message_in(data)
+                said = self._server.message_in(data := as_sent(data))
                 raise Unreadable(f"reported an error: {said}", self._server.without_key(data))
             choices = answer.get("choices")
             if not (isinstance(choices, list) and choices and all(map(_has_message, choices))):
@@ -122,6 +142,12 @@ class Upstream:
         if isinstance(found, dict) and isinstance(found.get("message"), str):
             failure.error |= found
         return failure
+
+    def _gathered(self, response: BaseHTTPResponse) -> bytes:
+        data = bytearray()
+        for chunk in self.limited_chunks(response):
+            data += chunk
+        return bytes(data)
 
     def _error_body(self, response: BaseHTTPResponse) -> bytes:
         try:

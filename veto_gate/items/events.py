@@ -1,5 +1,6 @@
 """What an API has to tell of its streams: how their events are read, and how they are written."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -81,4 +82,9 @@ class EventWriter(ABC):
     def error(self, status: int, error: Json) -> Json: ...
 
     def encoded(self, events: Iterable[Json]) -> bytes:
-        return b"".join(b"event: %s\ndata: %s\n\n" % (e["type"].encode(), dumps(e)) for e in events)
+        # Not joined from a list, which would hold the closing events' long texts twice.
+        written = io.BytesIO()
+        for event in events:
+            head = b"event: %s\ndata: " % event["type"].encode()
+            written.writelines([head, dumps(event), b"\n\n"])
+        return written.getvalue()

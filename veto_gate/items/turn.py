@@ -8,12 +8,13 @@ from veto_core.call_items import name_of
 from veto_core.formats.jsonio import Json, loads_as_written
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import undecided_from
+from veto_gate.answer_size import as_sent
 from veto_gate.api_error import ApiError
 from veto_gate.base_turn import BaseTurn
 from veto_gate.chat.outside_calls import with_text_calls, without_text_calls
 from veto_gate.chat.proposals import STREAM_CUT, Proposal
 from veto_gate.chat.review import PARAGRAPH, TRY_AGAIN, summed
-from veto_gate.chat.upstream import Unreadable, Upstream, check_call_count
+from veto_gate.chat.upstream import Unreadable, Upstream, check_call_count, check_call_size
 from veto_gate.items.api import Kind, string
 from veto_gate.items.proposals import proposals_among, with_unique_ids
 from veto_gate.items.request import ItemRequest
@@ -51,12 +52,12 @@ class ItemTurn(BaseTurn):
         if self.enforcing:
             request.refuse_server_tools(self.config.server_tools)
 
-    def read(self, data: bytes) -> Json:
+    def read(self, data: bytes | str) -> Json:
         """A plain answer."""
         with self.upstream.failing():
             answer = parsed(data) or {}
             if answer.get("error") or answer.get("status") == "failed":
-                said = self.upstream.endpoint.server.message_in(data)
+                said = self.upstream.endpoint.server.message_in(as_sent(data))
                 raise Unreadable(f"reported an error: {said}", data)
             if not isinstance(answer.get(self.api.items_key), list):
                 raise Unreadable(f"sent no answer of {self.api.path}. Check its base_url.", data)
@@ -68,6 +69,7 @@ class ItemTurn(BaseTurn):
         kinds = [*map(api.kind, items)]
         most = limits.calls_per_turn
         check_call_count(kinds.count(Kind.CALL) + kinds.count(Kind.UNKNOWN), most)
+        check_call_size(i for i in items if api.kind(i) in (Kind.CALL, Kind.UNKNOWN))
         placed = proposals_among(self.request, items, api.stopped_short(answer), limits.nesting)
         if self.enforcing:
             self._note_server_tools(items)
@@ -171,7 +173,7 @@ class ItemTurn(BaseTurn):
         body = self.request.body | {api.history_key: [*self.request.messages, *history]}
         body = {key: value for key, value in body.items() if not key.startswith("stream")}
         try:
-            again = self.read(self.upstream.read(self.upstream.post(body)))
+            again = self.read(self.upstream.body(self.upstream.post(body)))
         except ApiError:
             return None
         return None if self._bound_to_history(self._items_in(again)) else again
@@ -189,7 +191,7 @@ class ItemTurn(BaseTurn):
         return self.api.history(texts, denied)
 
 
-def parsed(data: bytes) -> Json | None:
+def parsed(data: bytes | str) -> Json | None:
     """An answer or an event, in which arguments that come as an object are still as written."""
     try:
         value: Any = loads_as_written(data)

@@ -8,6 +8,7 @@ from urllib3 import BaseHTTPResponse
 from veto_core.arm import Mode, split_model
 from veto_core.formats.jsonio import Json
 from veto_core.storage.ticket import BODY_KEY, HEADER
+from veto_gate.answer_size import as_sent
 from veto_gate.api_error import ApiError
 from veto_gate.chat import plain, streaming
 from veto_gate.chat.request import normalised, offers_in
@@ -50,15 +51,19 @@ def complete(services: AppServices, environ: Environ, body: Json) -> Response:
 def _plain(turn: Turn | None, upstream: Upstream, request: Json) -> Response:
     if turn is None:
         return plain_response(upstream.read(upstream.open(request)))
+    # The answer's text and its parsed form are never both kept while it is written.
+    if turn.enforcing:
+        answer = upstream.completion(upstream.body(upstream.open(request)))
+        answer = plain.gated(turn, answer, upstream)
+        turn.checkpoint.confirm_client()
+        return enforced_response(answer, turn.blocked)
+    body = upstream.body(upstream.open(request))
     try:
-        answer, data = upstream.ask(request)
+        turn.review(upstream.completion(body)["choices"])
     except Unreadable as error:
-        if turn.enforcing:
-            raise
         return plain_response(error.body)
-    answer = plain.gated(turn, answer, upstream)
     turn.checkpoint.confirm_client()
-    return enforced_response(answer, turn.blocked) if turn.enforcing else plain_response(data)
+    return plain_response(as_sent(body))
 
 
 def _streamed(turn: Turn | None, upstream: Upstream, request: Json) -> Response:

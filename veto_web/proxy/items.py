@@ -7,6 +7,7 @@ from flask import Response
 
 from veto_core.arm import Mode, split_model
 from veto_core.formats.jsonio import Json
+from veto_gate.answer_size import as_sent
 from veto_gate.api_error import EXPECTED, ApiError
 from veto_gate.chat.request import check_model_and_stream
 from veto_gate.chat.streaming import passed_through
@@ -78,16 +79,16 @@ def _upstream(services: AppServices, environ: Environ, model: str, path: str) ->
 
 
 def _plain(turn: ItemTurn) -> Response:
-    data = turn.upstream.read(turn.upstream.post(turn.request.body))
+    upstream, response = turn.upstream, turn.upstream.post(turn.request.body)
     if turn.enforcing:
-        return enforced_response(turn.enforced(turn.read(data)), turn.blocked)
+        return enforced_response(turn.enforced(turn.read(upstream.body(response))), turn.blocked)
+    body = upstream.body(response)
     try:
-        answer = turn.read(data)
-    except Unreadable:
-        return plain_response(turn.upstream.endpoint.server.without_key(data))
-    turn.review(answer)
+        turn.review(turn.read(body))
+    except Unreadable as error:
+        return plain_response(upstream.endpoint.server.without_key(error.body))
     turn.checkpoint.confirm_client()
-    return plain_response(data)
+    return plain_response(as_sent(body))
 
 
 def _streamed(turn: ItemTurn, protocol: ItemProtocol) -> Response:

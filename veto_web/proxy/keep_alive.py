@@ -10,6 +10,7 @@ from gevent.queue import Channel, Empty
 from veto_gate.chat import sse
 
 INTERVAL_S = 1.0
+_PIECE_BYTES = 2**20
 
 
 def kept_alive(events: Generator[bytes, None, None]) -> Iterator[bytes]:
@@ -32,7 +33,9 @@ def kept_alive(events: Generator[bytes, None, None]) -> Iterator[bytes]:
     data: bytes | None = b""
     try:
         while (data := _next(channel)) is not None:
-            yield data
+            # gunicorn copies whatever it is given.
+            for start in range(0, len(data), _PIECE_BYTES):
+                yield data[start : start + _PIECE_BYTES]
     finally:
         # Never killed: a ruling or a hold that is under way must reach the log.
         unwanted.set()
