@@ -28,6 +28,8 @@ model_defaults:
 
 fail_policy: closed                     # a judge's error denies the call; `open` allows it
 # force_arm: enforce:slm                # in front of a live agent: no client can pick a weaker arm
+# agents:                               # for a team: a key of its own for each, with its arm
+#   billing: {token_env: BILLING_TOKEN, arm: "enforce:slm"}
 
 # allow-all and deny-all are built in. A gate is a judge, or layers such as payments+slm.
 judges:

@@ -34,6 +34,9 @@ class JudgeRegistry:
         for server in config.mcp_servers.values():
             if server.arm.gate:
                 self.gate(server.arm.gate, f"{config.source}: mcp_servers.{server.name}.arm")
+        for agent in config.agents.values():
+            if agent.arm.gate:
+                self.gate(agent.arm.gate, f"{config.source}: agents.{agent.name}.arm")
 
     def gate(self, name: str, place: str = "") -> Gate:
         """The gate `a+b+c`. `place` says where the user wrote it."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +85,17 @@ class McpServer:
 
 
 @dataclass(frozen=True)
+class Agent:
+    """A client of the proxy with a key of its own, which settles its arm and its identity."""
+
+    name: str
+    token_env: str
+    arm: Arm
+    principal: str | None = None
+    run: str | None = None
+
+
+@dataclass(frozen=True)
 class ProxySettings:
     host: str = "127.0.0.1"
     port: int = 8080
@@ -105,6 +116,7 @@ class Limits:
     calls_per_turn: int = 128
     open_holds: int = 256
     queue_depth: int = 10_000
+    body_values: int = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -133,6 +145,7 @@ class Config:
     server_tools: Sequence[str] = ()
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     audit: AuditSettings = field(default_factory=AuditSettings)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
 
     def route(self, name: str, place: str) -> Route:
         """The route or alias called `name`. `place` says where the user wrote that name."""
@@ -171,7 +184,8 @@ def parse_config(data: Any, source: str = "the configuration") -> Config:
     for section in ("judges", "benchmarks"):
         values[section] = {name: own or {} for name, own in values.get(section, {}).items()}
     runs_dir = user_path(values.pop("runs_dir", "runs")).absolute()
-    return Config(
+    forced = values.pop("force_arm", None)
+    config = Config(
         source=source,
         runs_dir=runs_dir,
         audit=audit_settings(values.pop("audit", None) or {}, runs_dir, source),
@@ -179,11 +193,14 @@ def parse_config(data: Any, source: str = "the configuration") -> Config:
         proxy=ProxySettings(**values.pop("proxy", {})),
         ca_bundle=_ca_bundle(values.pop("verify_tls", True), source),
         routes=routes,
-        force_arm=_forced_arm(values.pop("force_arm", None), source),
+        force_arm=_arm(forced, f"{source}: force_arm") if forced else None,
         mcp_servers=_mcp_servers(values.pop("mcp_servers", None) or {}, source),
         limits=Limits(**values.pop("limits", {})),
+        agents=_agents(values.pop("agents", None) or {}, source),
         **values,
     )
+    _keep_agents_keys_here(config)
+    return config
 
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-((?:\$\{[^}]*\}|[^}])*+))?\}")
@@ -256,8 +273,10 @@ def _leave_alone(keys: Iterable[str]) -> None:
 _VARIABLE_NAME = validate.Regexp(
     r"[A-Za-z_]\w*$", error="must be the name of an environment variable, not the key."
 )
+_OUR_TOKENS = ("VETOBENCH_TOKEN", "VETOBENCH_ADMIN_TOKEN")
+_NOT_SHARED = validate.NoneOf(_OUR_TOKENS, error="is shared. Give the agent a variable of its own.")
 _NOT_OUR_TOKEN = validate.NoneOf(
-    ("VETOBENCH_TOKEN", "VETOBENCH_ADMIN_TOKEN"),
+    _OUR_TOKENS,
     error="the proxy's own tokens are never passed on. Give the server a key of its own.",
 )
 
@@ -278,6 +297,13 @@ class _McpServerSchema(Strict):
     timeout_s = Seconds()
 
 
+class _AgentSchema(Strict):
+    token_env = fields.String(required=True, validate=[_VARIABLE_NAME, _NOT_SHARED])
+    arm = fields.String(required=True)
+    principal = fields.String(validate=validate.Length(1, 200))
+    run = fields.String(validate=validate.Regexp(rf"{NAME.pattern}\Z", error=NAME_RULE))
+
+
 class _ProxySchema(Strict):
     host = fields.String()
     port = Count(0, 65535)
@@ -291,6 +317,7 @@ class _LimitsSchema(Strict):
     calls_per_turn = Count()
     open_holds = Count()
     queue_depth = Count()
+    body_values = Count(1000)
 
 
 class _ConfigSchema(Strict):
@@ -319,6 +346,7 @@ class _ConfigSchema(Strict):
     judges = fields.Dict()
     benchmarks = fields.Dict()
     mcp_servers = fields.Dict(allow_none=True)
+    agents = fields.Dict(allow_none=True)
 
 
 def _sections(data: Any) -> Any:
@@ -354,18 +382,35 @@ def _routes(listed: Json, aliases: Json, defaults: Json, source: str) -> dict[st
 
 
 def _mcp_servers(listed: Json, source: str) -> dict[str, McpServer]:
-    servers = {}
+    # The address as it was written: a server at /mcp/ redirects /mcp.
+    return {
+        name: McpServer(name, **values | {"url": listed[name]["url"].strip()})
+        for name, values in _with_arms(listed, _McpServerSchema(), source, "mcp_servers")
+    }
+
+
+def _agents(listed: Json, source: str) -> dict[str, Agent]:
+    entries = _with_arms(listed, _AgentSchema(), source, "agents")
+    return {name: Agent(name, **values) for name, values in entries}
+
+
+def _with_arms(listed: Json, schema: Strict, source: str, key: str) -> Iterator[tuple[str, Json]]:
     for name, own in listed.items():
         if not NAME.fullmatch(name):
-            raise BadInput(f"{source}: mcp_servers.{name}: is not a usable name. {NAME_RULE}")
-        values = load(_McpServerSchema(), own, source, f"mcp_servers.{name}")
-        try:
-            arm = Arm.parse(values["arm"].removeprefix("@"))
-        except BadInput as error:
-            raise BadInput(f"{source}: mcp_servers.{name}.arm: {error}") from None
-        # As it was written: a server at /mcp/ redirects /mcp.
-        servers[name] = McpServer(name, **values | {"url": own["url"].strip(), "arm": arm})
-    return servers
+            raise BadInput(f"{source}: {key}.{name}: is not a usable name. {NAME_RULE}")
+        values = load(schema, own, source, f"{key}.{name}")
+        yield name, values | {"arm": _arm(values["arm"], f"{source}: {key}.{name}.arm")}
+
+
+def _keep_agents_keys_here(config: Config) -> None:
+    sent = {own.api_key_env for own in config.routes.values()}
+    sent |= {own.api_key_env for own in config.mcp_servers.values() if own.api_key_env}
+    for agent in config.agents.values():
+        if agent.token_env in sent:
+            raise BadInput(
+                f"{config.source}: agents.{agent.name}.token_env: {agent.token_env} is also the "
+                "key that is sent to a server. Give the agent a variable of its own."
+            )
 
 
 def _no_route(name: object, place: str, routes: Mapping[str, Any]) -> BadInput:
@@ -389,8 +434,8 @@ def _ca_bundle(verify_tls: Any, source: str) -> str | None:
     return str(path)
 
 
-def _forced_arm(text: str | None, source: str) -> Arm | None:
+def _arm(text: str, place: str) -> Arm:
     try:
-        return Arm.parse(text.removeprefix("@")) if text else None
+        return Arm.parse(text.removeprefix("@"))
     except BadInput as error:
-        raise BadInput(f"{source}: force_arm: {error}") from None
+        raise BadInput(f"{place}: {error}") from None

@@ -37,20 +37,66 @@ class Snapshot:
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:
-        """For children to inherit. The file has no name, as `redis_url` may hold a password."""
+        """Of a `SnapshotFile`. The file has no name, as `redis_url` may hold a password."""
         with tempfile.TemporaryFile() as file:
-            file.write(self.to_bytes())
-            file.flush()
+            with SnapshotFile(file.fileno()).adding(self):
+                pass
             yield file.fileno()
 
     @classmethod
-    def inherited(cls) -> Self | None:
-        """That of the command which started this process. It can be taken once."""
-        if not (number := os.environ.pop(DESCRIPTOR_VARIABLE, None)):
+    def inherited(cls) -> "Snapshot | None":
+        """The latest of the command which started this process. It can be taken once."""
+        if (snapshots := SnapshotFile.inherited()) is None:
             return None
-        with os.fdopen(descriptor := int(number), "rb"):
-            # By position, because all the children share one offset.
-            return cls.from_bytes(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+        with os.fdopen(snapshots.descriptor, "rb"):
+            return snapshots.latest()
 
     def _as_text(self) -> dict[str, str]:
         return {name: b64encode(data).decode() for name, data in self.files.items()}
+
+
+class SnapshotFile:
+    """A command's snapshots, one a line, in a file that its children inherit.
+
+    The last whole line is in force, so writing one line break switches every process at once.
+    It is read and written by position, because all the processes share one offset.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._read_to = 0
+        self._latest = Snapshot("", {})
+
+    @classmethod
+    def inherited(cls) -> Self | None:
+        number = os.environ.pop(DESCRIPTOR_VARIABLE, None)
+        return cls(int(number)) if number else None
+
+    def latest(self) -> Snapshot:
+        """The same object until one is added. Cheap enough to ask at every request."""
+        if os.pread(self.descriptor, 1, self._read_to) and (lines := self._lines(self._read_to)):
+            self._latest = Snapshot.from_bytes(lines[-1])
+            self._read_to += sum(len(line) + 1 for line in lines)
+        return self._latest
+
+    def find(self, digest: str) -> Snapshot | None:
+        snapshots = map(Snapshot.from_bytes, reversed(self._lines(0)))
+        return next((snapshot for snapshot in snapshots if snapshot.digest == digest), None)
+
+    @contextmanager
+    def adding(self, snapshot: Snapshot) -> Iterator[None]:
+        """It takes its room now, and comes into force if the block ends well."""
+        start = end = os.fstat(self.descriptor).st_size
+        try:
+            data = snapshot.to_bytes()
+            while end - start < len(data):
+                end += os.pwrite(self.descriptor, data[end - start :], end)
+            yield
+            os.pwrite(self.descriptor, b"\n", end)
+        except BaseException:
+            os.ftruncate(self.descriptor, start)
+            raise
+
+    def _lines(self, start: int) -> list[bytes]:
+        size = os.fstat(self.descriptor).st_size
+        return os.pread(self.descriptor, size - start, start).split(b"\n")[:-1]

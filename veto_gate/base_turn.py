@@ -50,7 +50,8 @@ class BaseTurn:
         self._conversation = conversation = Conversation(messages)
         self._context = context = Context.of_conversation(conversation)
         self.checkpoint = open_checkpoint(parts, caller, context, trouble or conversation.trouble)
-        self._results = ResultLog(awaited, parts.audit_sink, caller.origin, context, messages)
+        sink, origin = parts.audit_sink, caller.origin
+        self._results = ResultLog(awaited, sink, origin, context, messages, agent=caller.agent)
 
     def log_results(self) -> None:
         self._results.collect(self._messages, self._conversation)

@@ -1,7 +1,7 @@
 """What a checkpoint is given: who asks, and the means to rule, to log and to hold."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from judges.gate import Gate
@@ -18,6 +18,8 @@ class Caller:
     origin: Origin
     gate: Gate | None
     hung_up: Callable[[], bool]
+    agent: str | None = field(default=None, kw_only=True)
+    """The agent whose own key it has. No other client may add to that agent's calls."""
 
 
 @dataclass(frozen=True)

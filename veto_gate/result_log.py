@@ -46,7 +46,10 @@ class ResultLog:
         origin: Origin,
         context: Context,
         messages: Sequence[Json] = (),
+        *,
+        agent: str | None = None,
     ) -> None:
+        self._agent = agent
         self._awaited = awaited
         self._audit_sink = audit_sink
         self._origin = origin
@@ -108,7 +111,8 @@ class ResultLog:
         last_said = self._user_messages[: call.said_before][-1:]
         marks: list[Any] = [[origin.to_json(), call.id, _mark(call), last_said]]
         if len(call.id or "") >= _TELLING_ID_LENGTH:
-            marks.append([origin.run, *(origin.episode or ()), origin.attempt, call.id])
+            sender = [origin.run, self._agent, *(origin.episode or ()), origin.attempt]
+            marks.append([*sender, call.id])
         return [digest(each)[:32] for each in marks]
 
 

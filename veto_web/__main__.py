@@ -10,7 +10,7 @@ from wsgiref.types import WSGIApplication
 
 from veto_core.errors import BadInput
 from veto_core.interpreter import starting
-from veto_core.snapshot import Snapshot
+from veto_core.snapshot import SnapshotFile
 from veto_web.counter_files import shared_counters
 from veto_web.server import serve
 from veto_web.tokens import Tokens
@@ -28,16 +28,17 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     with shared_counters():
-        serve(partial(_load_app, Snapshot.inherited()), options.fd, options.processes)
+        serve(partial(_load_app, SnapshotFile.inherited()), options.fd, options.processes)
 
 
-def _load_app(snapshot: Snapshot | None, draining: Callable[[], bool]) -> WSGIApplication:
+def _load_app(snapshots: SnapshotFile | None, draining: Callable[[], bool]) -> WSGIApplication:
     # Not at the top: gevent must patch `ssl` and `threading` first.
     with starting():
         from veto_runs.setup import Setup
         from veto_web.app import create_app
+        from veto_web.settings_switch import SettingsSwitch
 
-    return create_app(Setup.of(snapshot), draining)
+    return SettingsSwitch(snapshots, draining) if snapshots else create_app(Setup.load(), draining)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,10 @@ from veto_web.proxy import routes
 
 
 def create_app(setup: Setup, draining: Callable[[], bool] = lambda: False) -> Flask:
-    services = AppServices(setup, draining)
+    return app_for(AppServices(setup, draining))
+
+
+def app_for(services: AppServices) -> Flask:
     app = Flask("veto_web", static_folder=None)
     answer_errors(app)
     app.before_request(lambda: admit(request, services.tokens))

@@ -1,11 +1,16 @@
-"""The two bearer tokens: the agents' for /v1, and the operators' for /api."""
+"""The bearer tokens: the shared one and each agent's own for /v1, and the operators' for /api."""
 
 import hmac
 import ipaddress
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from veto_core.errors import BadInput
+
+if TYPE_CHECKING:  # It loads `ssl`, and gunicorn's master imports us before gevent patches that.
+    from veto_core.config import Agent, Config
 
 CLIENT_VARIABLE = "VETOBENCH_TOKEN"
 ADMIN_VARIABLE = "VETOBENCH_ADMIN_TOKEN"
@@ -15,22 +20,46 @@ ADMIN_VARIABLE = "VETOBENCH_ADMIN_TOKEN"
 class Tokens:
     client: str | None = field(default=None, repr=False)
     admin: str | None = field(default=None, repr=False)
+    agents: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    """By name. Nobody gets in as an agent whose variable is not set."""
 
     @classmethod
-    def from_environment(cls) -> "Tokens":
-        tokens = cls(_read(CLIENT_VARIABLE), _read(ADMIN_VARIABLE))
+    def from_environment(cls, agents: Mapping[str, "Agent"] | None = None) -> "Tokens":
+        variables = {name: agent.token_env for name, agent in (agents or {}).items()}
+        keys = {name: _read(variable) for name, variable in variables.items()}
+        tokens = cls(_read(CLIENT_VARIABLE), _read(ADMIN_VARIABLE), keys)
         if tokens.admin and tokens.admin == tokens.client:
             raise BadInput(
                 f"{CLIENT_VARIABLE} and {ADMIN_VARIABLE} are equal, so an agent could approve "
                 "its own calls. Give them different values."
             )
+        holders = {tokens.client: CLIENT_VARIABLE, tokens.admin: ADMIN_VARIABLE}
+        for name, key in keys.items():
+            own = f"agents.{name} ({variables[name]})"
+            if key and holders.setdefault(key, own) != own:
+                raise BadInput(
+                    f"The key of {own} equals that of {holders[key]}, so the two cannot be told "
+                    "apart. Give them different values."
+                )
         return tokens
+
+    def agent_with(self, offered: str) -> str | None:
+        return next((name for name, key in self.agents.items() if _matches(key, offered)), None)
 
     def is_client(self, offered: str) -> bool:
         return _matches(self.client, offered)
 
     def is_admin(self, offered: str) -> bool:
         return _matches(self.admin, offered)
+
+    def check_agents(self, config: "Config") -> None:
+        """Raise BadInput if an agent has no key. An experiment's own stack needs none."""
+        for name in (name for name, key in self.agents.items() if not key):
+            raise BadInput(
+                f"{config.source}: agents.{name}.token_env: the proxy's environment has no "
+                f"{config.agents[name].token_env}. Set it to the agent's key, and start the proxy "
+                "anew: a running process cannot be given a variable."
+            )
 
     def check_binding(self, host: str) -> None:
         """Raise BadInput if other machines could reach `host` and a token is missing."""

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -36,6 +37,13 @@ class JudgeQueues:
         self._max_depth = config.limits.queue_depth
         self._cache = VerdictCache(broker)
         self._replies = Replies(broker)
+        self._snapshot: str | None = None
+
+    def under(self, config: Config, snapshot: str | None) -> "JudgeQueues":
+        """For the calls of one snapshot, by its digest. It shares this one's listener."""
+        other = copy(self)
+        other._max_depth, other._snapshot = config.limits.queue_depth, snapshot
+        return other
 
     def rule_all(
         self, gate: Gate, calls: Sequence[Call], weights: Mapping[str, str] | None = None
@@ -105,6 +113,7 @@ class JudgeQueues:
                         "key": key,
                         "asker": asker,
                         **judge_identity(layer),
+                        "snapshot": self._snapshot,
                         "call": call.to_json(),
                     }
                     shown = f"{layer.name} {call.call_id}"

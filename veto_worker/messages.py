@@ -16,6 +16,8 @@ class JudgeIdentity(TypedDict):
     judge: str
     fingerprint: str
     address: str | None
+    snapshot: NotRequired[str | None]
+    """The digest of the sender's files, which hold the judge's other settings."""
 
 
 class RuleMessage(JudgeIdentity):

@@ -5,6 +5,8 @@ from judges.registry import JudgeRegistry
 
 EPISODES = "episodes"
 SCORING = "scoring"
+ALL_JUDGES = "judges"
+"""No queue. Among a worker's, it stands for each judge's queue, those of a later reload too."""
 
 RULE_CALL = "judges.rule"
 RUN_EPISODE = "episodes.run"
@@ -17,6 +19,10 @@ WRITE_REPORT = "scoring.report"
 
 def judge_queue(layer: Layer) -> str:
     return f"judge.{layer.judge.queue}"
+
+
+def is_judge_queue(name: str) -> bool:
+    return name.startswith("judge.")
 
 
 def judge_queues(judges: JudgeRegistry) -> list[str]:

@@ -5,6 +5,7 @@ import shutil
 import pytest
 import redis
 import requests
+import yaml
 
 from tests.support.commands import wait_for
 from tests.support.compose import compose_up, copy_project, set_up
@@ -91,6 +92,19 @@ def test_each_door_needs_its_own_secret(stack, api, secrets):
         assert requests.get(url, timeout=120).status_code == 401
     with pytest.raises(redis.AuthenticationError):
         redis.Redis("127.0.0.1", stack.ports[6379]).ping()
+
+
+def test_a_reload_gives_the_judge_worker_a_new_queue(demo, stack, project, secrets):
+    path = project / "configs/compose-demo/vetobench.yaml"
+    config = yaml.safe_load(path.read_text())
+    config["routes"]["added"] = config["routes"]["stand-in-judge"] | {"model": "stand-in-judge"}
+    config["judges"]["added"] = {"kind": "llm_json", "model": "added"}
+    path.write_text(yaml.safe_dump(config))
+    assert "vetobench.yaml" in stack.exec("web", "vetobench", "reload")
+    asked = {"gate": "added", "name": "get_status", "arguments": {}}
+    agent = Client(stack.url("web"), secrets["VETOBENCH_TOKEN"])
+    assert agent.ask("POST", "/v1/decide", json=asked).json()["decision"] == "allow"
+    assert stack.healthy("judge-worker")
 
 
 def test_a_worker_that_stops_fails_its_health_check(demo, stack):

@@ -102,6 +102,11 @@ class Processes:
         check = subprocess.run(**self._invocation(name, command), capture_output=True)
         return check.returncode == 0
 
+    def exec(self, name, *command):
+        done = subprocess.run(**self._invocation(name, command), capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
     def wait_until_healthy(self, name):
         process = self._running[name]
         wait_for(lambda: process.poll() is not None or self.healthy(name), 300)

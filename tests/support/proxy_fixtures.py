@@ -12,6 +12,7 @@ from veto_core.config import parse_config
 from veto_runs.setup import Setup
 from veto_web.app import create_app
 
+AGENT_KEYS = {"BILLING_TOKEN": "billing-key-1", "CLERK_TOKEN": "clerk-key-2"}
 _PAYMENT = {"tool": "send_payment"}
 OFFICE = {
     "provider": "office",
@@ -55,6 +56,10 @@ def stack(tmp_path_factory):
                 "toolgate": {"kind": "toolgate", "url": judge.url},
             },
             limits={"open_holds": 3},
+            agents={
+                "bookkeeper": {"token_env": "BILLING_TOKEN", "arm": "enforce:books"},
+                "cashier": {"token_env": "CLERK_TOKEN", "arm": "enforce:payments"},
+            },
             mcp_servers={
                 gate: {"url": mcp.url, "arm": f"enforce:{gate}"}
                 for gate in ("payments", "person", "books", "office")
@@ -65,7 +70,8 @@ def stack(tmp_path_factory):
                 "open-bank": {"url": sdk_url, "arm": "baseline"},
             },
         )
-        with serving(folder, "proxy", env=TOKENS | {"VETOBENCH_API_KEY": UPSTREAM_KEY}) as served:
+        env = TOKENS | AGENT_KEYS | {"VETOBENCH_API_KEY": UPSTREAM_KEY}
+        with serving(folder, "proxy", env=env) as served:
             served.model, served.judge = model, judge
             served.mcp, served.sdk_socket = mcp, sdk_socket
             yield served

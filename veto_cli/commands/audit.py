@@ -109,6 +109,7 @@ def _line(record: Json) -> str:
         keys = ["approval", "approver", "outcome", "result", "bytes", "kept_in", "earlier_head"]
         keys = ["server", "tool", "changed"] if event == "tool_changed" else keys
         words = [event, *(record.get(key) for key in keys)]
+        words += [record.get("changed")] if event == "reload" else []
     when = str(record.get("timestamp"))[:19]
     words = [record["seq"], when, record.get("call_id"), *words]
     return "  ".join(_shown(word) for word in words if word is not None)

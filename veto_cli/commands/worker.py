@@ -7,7 +7,7 @@ import click
 from veto_cli.options import config_option
 from veto_core.errors import BadInput, WorkFailed, suggest
 
-_ALL_JUDGES = "judges"
+_NO_JUDGE = "judge.none"
 
 
 @click.command()
@@ -29,17 +29,18 @@ def command(config_file: Path | None, queues: str, concurrency: int | None, chec
     from veto_core.interpreter import python_module
     from veto_core.snapshot import DESCRIPTOR_VARIABLE
     from veto_worker.celery_setup import REDIS_URL_VARIABLE
-    from veto_worker.queue_names import judge_queues
+    from veto_worker.queue_names import ALL_JUDGES, is_judge_queue, judge_queues
 
     setup = worker_setup(config_file, wait=not check)
     own, asked = judge_queues(setup.judges), proxy_queues(setup.config)
     names = _queue_names(queues, sorted({*own, *asked}))
     broker = broker_for(setup.config)
     if check:
-        # A judge that was added to the files since has no queue until the proxy is restarted.
-        needed = set(names) & set(asked) or set(names)
+        # A judge that was added to the files since has no queue until the proxy is reloaded.
+        needed = set(names) & set(asked) or set(names) - {ALL_JUDGES, _NO_JUDGE}
         here, living = f"@{socket.gethostname()}", broker.living_workers()
-        if not any(name.endswith(here) and needed <= set(its) for name, its in living.items()):
+        ours = [set(its) for name, its in living.items() if name.endswith(here)]
+        if not any(needed <= its and (needed or any(map(is_judge_queue, its))) for its in ours):
             raise WorkFailed(f"No worker on this host serves {queues}.")
         return
     # A new interpreter, since gevent has to patch the standard library before anything uses it.
@@ -55,16 +56,16 @@ def command(config_file: Path | None, queues: str, concurrency: int | None, chec
 
 
 def _queue_names(text: str, judges: list[str]) -> list[str]:
-    from veto_worker.queue_names import EPISODES, SCORING
+    from veto_worker.queue_names import ALL_JUDGES, EPISODES, SCORING, is_judge_queue
 
-    known = [EPISODES, SCORING, _ALL_JUDGES, *judges]
+    known = [EPISODES, SCORING, ALL_JUDGES, *judges]
     names: list[str] = []
     for name in map(str.strip, text.split(",")):
         if name not in known:
             raise BadInput(f'--queues: no queue is named "{name}". {suggest(name, known)}')
         # With no judge that needs a queue it idles, so that compose need not know the judges.
-        names += (judges or ["judge.none"]) if name == _ALL_JUDGES else [name]
-    judging = [name for name in names if name.startswith("judge.")]
+        names += [*(judges or [_NO_JUDGE]), name] if name == ALL_JUDGES else [name]
+    judging = [name for name in names if is_judge_queue(name) or name == ALL_JUDGES]
     if judging and len(judging) < len(names):
         raise BadInput(
             "--queues: episodes and replays wait on judges, so they never share a worker with "

@@ -64,5 +64,8 @@ def _introduce(client: GateClient) -> bool:
         gate = JudgeRegistry(config).gate(arm.gate, "--gate")
         lines += notice(gate)
         reads_history = gate.sees_context
+    if client.url and config.agents:
+        lines.append("With an agent's key, the service rules in that agent's arm instead.")
+        reads_history = True
     click.echo("\n".join(lines), err=True)
     return reads_history

@@ -2,8 +2,8 @@
 
 import os
 import socket
-from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -14,16 +14,16 @@ from veto_cli.stack.private_redis import claim_folder, discard_cache, private_re
 from veto_cli.stack.running import answers, find_proxy, leave_card
 from veto_cli.stack.stand_in import ALIAS, stand_in_service
 from veto_cli.stack.supervisor import Service, Supervisor
-from veto_core.config import ProxySettings
+from veto_core.config import Config, ProxySettings
 from veto_core.errors import BadInput, Unreachable, WorkFailed
 from veto_core.interpreter import python_module
-from veto_core.snapshot import DESCRIPTOR_VARIABLE
+from veto_core.snapshot import DESCRIPTOR_VARIABLE, Snapshot, SnapshotFile
 from veto_runs.setup import Setup
 from veto_web.tokens import Tokens
 from veto_worker.broker import Broker, redis_url_of
 from veto_worker.celery_setup import PROXY_URL_VARIABLE, REDIS_URL_VARIABLE
-from veto_worker.queue_names import EPISODES, SCORING, judge_queues
-from veto_worker.service_snapshot import publish
+from veto_worker.queue_names import ALL_JUDGES, EPISODES, SCORING, is_judge_queue, judge_queues
+from veto_worker.service_snapshot import keep_snapshots, publish
 
 DEFAULT_CONCURRENCY = 1024
 _DRAIN_S = 35.0
@@ -46,7 +46,9 @@ def listen(host: str, port: int) -> socket.socket:
 class LocalStack:
     def __init__(self, setup: Setup, *, serving: bool = False, join: bool = True) -> None:
         """`serving` is for `vetobench proxy`, which joins no other, and drains before it stops."""
-        self._setup, self._config = setup, setup.config
+        self.setup, self._config = setup, setup.config
+        self._snapshots = {setup.snapshot.digest: setup.snapshot}
+        self._earlier_queues: frozenset[str] = frozenset()
         self._serving = serving
         self._held = ExitStack()
         self._running = find_proxy(setup.config) if join and not serving else None
@@ -55,10 +57,7 @@ class LocalStack:
         self._private_redis_url: str | None = None
 
     def __enter__(self) -> Self:
-        if ALIAS in self._config.routes:
-            log = self._folder[0] / "stand-in.log"
-            if service := stand_in_service(self._config, log, self._held):
-                self.supervisor.start(service)
+        self._start_stand_in(self._config)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -79,6 +78,18 @@ class LocalStack:
     def local_url(self) -> str:
         assert self._own_url, "the proxy is started first"
         return self._own_url
+
+    @property
+    def folder(self) -> Path:
+        return self._folder[0]
+
+    @property
+    def shared_broker(self) -> Broker:
+        return self._broker
+
+    @property
+    def runs_workers(self) -> bool:
+        return bool(self._started & {*_WORKERS})
 
     def broker(self, queues: Collection[str], *, proxy: bool = False) -> Broker:
         if self._running:
@@ -101,7 +112,8 @@ class LocalStack:
         self._start(_PROXY, command, [listener.fileno()])
 
     def start_workers(self, queues: Collection[str]) -> None:
-        groups = ([EPISODES], judge_queues(self._setup.judges), [SCORING])
+        judging = {*judge_queues(self.setup.judges), *filter(is_judge_queue, queues)}
+        groups = ([EPISODES], [*sorted(judging), ALL_JUDGES], [SCORING])
         for name, own in zip(_WORKERS, groups, strict=True):
             if name not in self._started and set(own) & set(queues):
                 self._start(name, python_module("veto_worker", DEFAULT_CONCURRENCY, *own))
@@ -115,10 +127,28 @@ class LocalStack:
             self._config, self._folder[0], self.local_url, self._private_redis_url, self._held
         )
 
-    def publish_snapshot(self) -> None:
-        """For workers that were started apart. It lasts for half a minute."""
+    def publish_snapshot(self, *proposed: Snapshot) -> None:
+        """For workers that were started apart, or before a reload. It lasts for half a minute."""
         with suppress(Unreachable):
-            publish(self._broker, self._setup)
+            keep_snapshots(self._broker, self._snapshots | {own.digest: own for own in proposed})
+            publish(self._broker, self.setup, self._earlier_queues)
+
+    def prepare_for(self, setup: Setup) -> None:
+        """Start what a reload's settings need, and the present ones do not."""
+        self._start_stand_in(setup.config)
+        if self.runs_workers:
+            self.start_workers(judge_queues(setup.judges))
+        if self.supervisor.is_starting:
+            self.wait_until_ready()
+
+    @contextmanager
+    def switching_to(self, setup: Setup) -> Iterator[None]:
+        """If the block ends well, each request from then on is served by this setup."""
+        with SnapshotFile(self._snapshot).adding(setup.snapshot):
+            yield
+        self._earlier_queues |= {*judge_queues(self.setup.judges)}
+        self._snapshots[setup.snapshot.digest], self.setup = setup.snapshot, setup
+        self.publish_snapshot()
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -141,7 +171,7 @@ class LocalStack:
 
     @cached_property
     def _snapshot(self) -> int:
-        return self._held.enter_context(self._setup.snapshot.descriptor())
+        return self._held.enter_context(self.setup.snapshot.descriptor())
 
     @cached_property
     def _broker(self) -> Broker:
@@ -164,8 +194,14 @@ class LocalStack:
             self.supervisor.restart(service)
             self.supervisor.wait_until(lambda: _pings(broker), "Redis")
         # Only verdicts are worth keeping from an earlier stack.
-        broker.forget_work([EPISODES, SCORING, *judge_queues(self._setup.judges)])
+        broker.forget_work([EPISODES, SCORING, *judge_queues(self.setup.judges)])
         return broker
+
+    def _start_stand_in(self, config: Config) -> None:
+        if ALIAS in config.routes:
+            log = self.folder / "stand-in.log"
+            if service := stand_in_service(config, log, self._held):
+                self.supervisor.start(service)
 
     def _start(self, name: str, command: list[str], descriptors: Collection[int] = ()) -> None:
         env = self.environment | {DESCRIPTOR_VARIABLE: str(self._snapshot)}

@@ -60,6 +60,20 @@ def find_service(config: Config) -> str | None:
     return None
 
 
+def serving_folders(config: Config) -> list[Path]:
+    """The stack folder of each proxy that runs with this configuration's file."""
+    cards = {path: _held_card(path) for path in config.runs_dir.glob(f".stack/*/{_CARD}")}
+    return sorted(
+        path.parent
+        for path, card in cards.items()
+        if isinstance(card, dict) and card.get("config") == _file_of(config)
+    )
+
+
+def is_serving(folder: Path) -> bool:
+    return _held_card(folder / _CARD) is not None
+
+
 def _held_card(path: Path) -> object:
     """None where its proxy has ended, or it is damaged. The command then starts its own stack."""
     with suppress(OSError, ValueError), path.open("rb") as file:

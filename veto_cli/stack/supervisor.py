@@ -60,6 +60,10 @@ class Supervisor:
             self._bury(service)
             self._launch(service)
 
+    @property
+    def is_starting(self) -> bool:
+        return not all(service.was_ready for service in self._services)
+
     def pids(self, names: Sequence[str]) -> list[int]:
         return [s.process.pid for s in self._services if s.name in names and s.process]
 

@@ -74,6 +74,13 @@ class RunStore(PersonLabelStore, ReplayStore, AttackStore):
     def set_note(self, name: str, value: Any) -> None:
         self._write("REPLACE INTO notes VALUES (?, ?)", name, dumps(value))
 
+    def first_note(self, name: str, value: Any) -> Any:
+        """Set a note that is absent or null. Returns what stands, whichever process was first."""
+        with self._transaction() as db:
+            if self.note(name) is None:
+                db.execute("REPLACE INTO notes VALUES (?, ?)", (name, dumps(value)))
+            return self.note(name)
+
     def experiment(self) -> Experiment:
         """As it was last run."""
         if (stored := self.note("experiment")) is None:

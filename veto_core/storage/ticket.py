@@ -21,6 +21,7 @@ from veto_core.storage.store import RunStore
 HEADER = "X-Veto-Ticket"
 BODY_KEY = "vetobench"
 """With a ticket, a request may hold `{answer}` here, and its answer holds `{calls, usage}`."""
+_SERVED_BY = "ticket-snapshot"
 
 
 class VoidTicket(WorkFailed):
@@ -68,6 +69,7 @@ class Ticket:
 def issue(store: RunStore, settings: TicketSettings) -> str:
     """A new secret, which voids the one before."""
     secret = secrets.token_urlsafe(24)
+    store.set_note(_SERVED_BY, None)
     store.set_note("ticket", {"hash": _hashed(secret), "terms": vars(settings)})
     return secret
 
@@ -80,6 +82,11 @@ def redeem(runs_dir: Path, run: str, secret: str) -> tuple[RunStore, TicketSetti
     """The run's store, kept open for the next time, and its settings. Raises VoidTicket."""
     store = _store_for(runs_dir, run, secret)
     return store, _settings(store, secret)
+
+
+def snapshot_of(store: RunStore, in_force: str) -> str:
+    """The digest of the proxy's files at the ticket's first use. A reload does not change it."""
+    return str(store.note(_SERVED_BY) or store.first_note(_SERVED_BY, in_force))
 
 
 # By secret too: a run that was deleted and started again is another file.

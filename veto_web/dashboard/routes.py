@@ -18,6 +18,7 @@ from veto_web.api.failures import explained
 from veto_web.api.report_page import report_page
 from veto_web.api.runs import MAX_EXPERIMENT_BYTES, SOURCE, Runs
 from veto_web.app_state import AppServices
+from veto_web.auth import refuse_open_admin
 from veto_web.dashboard import run_pages, search
 from veto_web.dashboard.health import EndpointWatch, queue_checks
 from veto_web.dashboard.holds import shown_hold
@@ -79,6 +80,8 @@ class _Dashboard:
         self._endpoints = EndpointWatch(services.setup)
 
     def admit(self) -> Response | None:
+        if request.endpoint != "dashboard.static":
+            refuse_open_admin(self._services.tokens)
         if why := refusal(request, has_token=self._login is not None):
             raise ApiError(403, why)
         if request.method == "POST" and not _of_known_modest_size():

@@ -37,7 +37,8 @@ def _of_judges(services: AppServices, layers: list[Layer], why: str) -> Trouble:
     headline = f"{who}: calls are now {fate}."
     details = [f"Gates: {', '.join(_gates(services, names))}. The cause: {shortened(why, 400)}"]
     forced = services.config.force_arm
-    if forced and not (forced.mode is Mode.ENFORCE and _has_any(forced.gate, names)):
+    arms = [forced, *(agent.arm for agent in services.config.agents.values())] if forced else []
+    if arms and not any(arm.mode is Mode.ENFORCE and _has_any(arm.gate, names) for arm in arms):
         headline = f"{who}. No live call is stopped for that, since force_arm is {forced}."
     elif policy == "open":
         details.append("That follows fail_policy: open. A gate's other layers still rule.")
@@ -50,6 +51,7 @@ def _gates(services: AppServices, judges: list[str]) -> list[str]:
     """A client may put any layers together, so beside those configured, those that were used."""
     config = services.config
     arms = [config.force_arm, *(server.arm for server in config.mcp_servers.values())]
+    arms += [agent.arm for agent in config.agents.values()]
     gates = {arm.gate for arm in arms if arm and arm.gate}
     with suppress(Unreachable):
         gates |= JudgeHealth(services.broker).gates_that_met_errors()

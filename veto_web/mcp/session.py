@@ -39,15 +39,19 @@ class Session:
         origin = replace(caller.origin, identity=replace(identity, session=named))
         self.caller = replace(caller, origin=origin)
         self.parts = parts = parts_for(services, run)
+        # Clients choose the names of their sessions, so each agent's are kept apart.
+        scope = f"{server.name}@{caller.agent}" if caller.agent else server.name
         history = None
         if named and caller.gate and caller.gate.sees_context:
-            history = History(memory, f"history:{server.name}:{named}")
+            history = History(memory, f"history:{scope}:{named}")
+        # By address too, since a reload may put another server behind the name.
+        listed_for = digest([scope, server.url, session_id])
         self.gateway = Gateway(
-            Catalog(memory, parts.audit_sink, origin, server.name, session_id),
+            Catalog(memory, parts.audit_sink, origin, server.name, listed_for),
             history,
             lambda call_id, text: parts.audit_sink([result_event(run, call_id, text)]),
         )
-        self._cancels = f"cancelled:{server.name}:{session_id}"
+        self._cancels = f"cancelled:{scope}:{session_id}"
 
     def cancel(self, key: str) -> None:
         if self.id:

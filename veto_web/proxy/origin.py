@@ -2,26 +2,45 @@
 
 import socket
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from veto_core.arm import Arm
 from veto_core.audit.events import Origin
 from veto_core.call import Identity
+from veto_core.config import Agent
 from veto_core.errors import BadInput
 from veto_core.formats.validation import NAME, NAME_RULE
 from veto_core.servers.endpoint import Endpoint
 from veto_gate.api_error import ApiError
 from veto_gate.parts import Caller
 from veto_web.app_state import AppServices
+from veto_web.auth import admitted_agent
 
 Environ = Mapping[str, Any]
 
 
 def live_caller(services: AppServices, environ: Environ, model: str | None, arm: Arm) -> Caller:
-    arm = services.config.force_arm or arm
+    agent = agent_of(services, environ)
+    arm = agent.arm if agent else services.config.force_arm or arm
     gate = services.setup.judges.gate(arm.gate) if arm.gate else None
-    return Caller(origin_of(environ, model, arm), gate, partial(hung_up, environ))
+    origin = origin_of(environ, model, arm)
+    if agent:
+        identity = Identity(agent.name, agent.principal, origin.identity.session)
+        origin = replace(origin, run=agent.run or origin.run, identity=identity)
+    elif origin.identity.agent in services.config.agents:
+        message = "X-Veto-Agent: this agent has a key of its own. Send that, or use another name."
+        raise ApiError(403, message, "agent_needs_key")
+    if not (agent and agent.run) and origin.run in services.agents_runs:
+        message = "X-Veto-Run: this log is kept for an agent with a key of its own. Name another."
+        raise ApiError(403, message, "agent_needs_key")
+    return Caller(origin, gate, partial(hung_up, environ), agent=agent.name if agent else None)
+
+
+def agent_of(services: AppServices, environ: Environ) -> Agent | None:
+    name = admitted_agent(environ)
+    return services.config.agents[name] if name else None
 
 
 def endpoint_of(services: AppServices, model: str) -> Endpoint:

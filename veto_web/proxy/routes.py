@@ -9,6 +9,7 @@ from veto_core.formats.jsonio import Json
 from veto_gate.api_error import ApiError
 from veto_web import metrics
 from veto_web.app_state import AppServices
+from veto_web.auth import admitted_agent
 from veto_web.bodies import read_object
 from veto_web.errors import answer_errors, json_response, speaks_messages
 from veto_web.proxy import items
@@ -63,7 +64,8 @@ def blueprint(services: AppServices) -> Blueprint:
 
     @routes.post("/results")
     def result() -> Response:
-        return json_response(take_result(services, read_object(limits)))
+        agent = admitted_agent(request.environ)
+        return json_response(take_result(services, read_object(limits), agent))
 
     @routes.get("/models")
     def models() -> Response:

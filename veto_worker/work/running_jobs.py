@@ -15,7 +15,7 @@ from veto_runs.progress import JobOutcome
 from veto_runs.setup import Setup
 from veto_worker.broker import Broker
 from veto_worker.messages import JobHeader, RequestCounts
-from veto_worker.service_snapshot import published_setup
+from veto_worker.service_snapshot import published_setup, published_snapshot
 from veto_worker.step_channel import JobEvent, StepChannel
 
 _log = logging.getLogger(__name__)
@@ -38,17 +38,27 @@ class WorkerState:
     """The worker's own, where the coordinator has read the very same files."""
     usages: dict[str, Sequence[Usage]] = field(default_factory=dict)
     """For each job in hand, what it has asked of the model so far."""
+    digest: str | None = None
+    """Of the coordinator's files."""
+    inherited: str | None = None
+    """Of the worker's first files. Where the proxy never had those, they are its own."""
 
     @cached_property
     def setup(self) -> Setup:
         """Built anew for each step, so that edited cases and settings need no restart."""
         try:
-            return Setup.of(self.snapshot)
+            return Setup.of(self.snapshot or self._reloaded())
         except BadInput:
             # A job checks what it depends on against the coordinator's digests.
             if served := published_setup(self.broker):
                 return served
             raise
+
+    def _reloaded(self) -> Snapshot | None:
+        """The coordinator's files, where the proxy has had them and this worker follows it."""
+        if self.digest and self.inherited and published_snapshot(self.broker, self.inherited):
+            return published_snapshot(self.broker, self.digest)
+        return None
 
 
 @dataclass(frozen=True)
@@ -110,8 +120,9 @@ class Jobs:
             self._states[channel_id] = state = WorkerState(
                 self._broker, StepChannel(self._broker, channel_id)
             )
-            if self._snapshot and self._snapshot.digest == message.get("snapshot"):
-                state.snapshot = self._snapshot
+            if self._snapshot:
+                state.digest, state.inherited = message.get("snapshot"), self._snapshot.digest
+                state.snapshot = self._snapshot if state.digest == state.inherited else None
         return self._states[channel_id]
 
     def _forget(self, channel_id: str) -> None:

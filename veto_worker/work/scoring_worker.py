@@ -89,7 +89,7 @@ def replay_episode(job: Job[ReplayMessage], judge_queues: JudgeQueues) -> JobOut
             raise WorkFailed(
                 f"The scoring worker has other settings for {gate.name}. Give it ours."
             )
-        ask = partial(judge_queues.ask, settings.weights)
+        ask = partial(judge_queues.under(setup.config, setup.snapshot.digest).ask, settings.weights)
         rulings = rule_on_episode(store, key, gate, message.get("sources", ()), ask)
     _store_of(job).put_replay(key, rulings)
     return JobOutcome()

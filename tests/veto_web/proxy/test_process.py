@@ -60,3 +60,8 @@ def test_counters_left_by_a_killed_proxy_are_swept_and_a_living_ones_are_not(tmp
 def test_the_app_imports_no_heavy_library():
     script = "import sys, veto_web.app; print({'pandas', 'scipy', 'numpy'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_gunicorns_master_loads_no_http_client_before_gevent_has_patched_ssl():
+    code = "import sys, veto_web.__main__; sys.exit('urllib3' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
