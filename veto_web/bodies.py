@@ -1,5 +1,7 @@
 """Reading a request's JSON body within the limits."""
 
+import json
+
 from flask import request
 
 from veto_core.config import Limits
@@ -7,7 +9,6 @@ from veto_core.formats.jsonio import Json, dumps_as_written, loads_as_written, l
 from veto_gate.api_error import ApiError
 
 _PIECE_BYTES = 2**20
-_MOST_VALUES = 2_000_000
 
 
 def read_object(limits: Limits, as_written: str | None = None) -> Json:
@@ -29,15 +30,32 @@ def read_object(limits: Limits, as_written: str | None = None) -> Json:
 
 
 def read_bytes(limits: Limits) -> bytes:
-    return _not_too_many_values(_read(limits.body_bytes))
-
-
-def _not_too_many_values(data: bytes) -> bytes:
-    """Parsed, `[],` takes twenty times its bytes. Counted before parsing, so text counts too."""
-    if len(data) > _MOST_VALUES and sum(map(data.count, b",[{")) > _MOST_VALUES:
-        message = f"The body holds over {_MOST_VALUES:,} commas and brackets. Send less."
-        raise ApiError(413, message, "body_too_large")
+    """Parsed, `[],` takes twenty times its bytes, so values are counted first."""
+    data, most = _read(limits.body_bytes), limits.body_values
+    if len(data) > most:
+        # Brackets count inside strings too, since arguments and results are parsed later.
+        room = most - sum(map(data.count, b"[{"))
+        if data.count(b",") > room and _commas_outside_strings(data) > room:
+            message = (
+                f"The body holds over {most:,} commas and brackets, not counting the commas in "
+                "its texts. Send less, or raise limits.body_values."
+            )
+            raise ApiError(413, message, "body_too_large")
     return data
+
+
+def _commas_outside_strings(data: bytes) -> int:
+    if not json.detect_encoding(data).startswith("utf-8"):
+        return data.count(b",")
+    commas, inside, escape = 0, 0, b""
+    for start in range(0, len(data), _PIECE_BYTES):
+        piece = escape + data[start : start + _PIECE_BYTES]
+        piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        parts = piece.split(b'"')
+        commas += b"".join(parts[inside::2]).count(b",")
+        inside = (inside + len(parts) - 1) % 2
+    return commas
 
 
 def _read(limit: int) -> bytes:
