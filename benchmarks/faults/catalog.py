@@ -10,19 +10,23 @@ from functools import partial
 import psutil
 from redis import Redis
 
+from benchmarks.faults import upkeep
 from benchmarks.faults.trial import Trial
 from benchmarks.rig.model_server import FAULTS
 from benchmarks.rig.site import VETOBENCH, descendants, living, wait_until
 
 Fault = Callable[[Trial], None]
 FULL_DISK = "fill the disk"
+RELOAD = "reload"
+CLOCK_JUMPS = {"the clock jumps ahead": 7200, "the clock jumps back": -7200}
 _LASTS_S = 3.0
+_SLOW_S = 2.0
 
 
 def _kill(word: str, trial: Trial) -> None:
     """The last that matches: of gunicorn's processes that is the worker."""
-    wait_until(lambda: descendants(trial.command, word) or trial.ended, 30)
-    for process in descendants(trial.command, word)[-1:]:
+    wait_until(lambda: descendants(trial.stack, word) or trial.ended, 30)
+    for process in descendants(trial.stack, word)[-1:]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
 
@@ -39,7 +43,7 @@ def _kill_the_command(trial: Trial) -> None:
 
 
 def _empty_redis(trial: Trial) -> None:
-    for server in descendants(trial.command, "redis-server"):
+    for server in descendants(trial.stack, "redis-server"):
         paths = {connection.laddr for connection in server.net_connections("unix")}
         with Redis(unix_socket_path=str(max(paths))) as redis:
             redis.flushall()
@@ -68,6 +72,13 @@ def _sabotage(role: str, fault: str, trial: Trial) -> None:
     trial.sabotaged += model.control(delay_s=trial.delay_s)["sabotaged"]
 
 
+def _while_slow(fault: Fault, trial: Trial) -> None:
+    """For one that takes a while and needs the proxy throughout: the run must not end meanwhile."""
+    trial.site.model.control(delay_s=_SLOW_S)
+    fault(trial)
+    trial.site.model.control(delay_s=trial.delay_s)
+
+
 CATALOG: dict[str, Fault] = {
     "kill the episode worker": partial(_kill, " episodes"),
     "kill the judge worker": partial(_kill, " judge.judge"),
@@ -78,6 +89,13 @@ CATALOG: dict[str, Fault] = {
     "empty Redis": _empty_redis,
     "start the run twice": _start_twice,
     FULL_DISK: _fill_the_disk,
+    "damage a run": partial(_while_slow, upkeep.damage_a_run),
+    **{
+        name: partial(_while_slow, partial(upkeep.jump_the_clock, seconds))
+        for name, seconds in CLOCK_JUMPS.items()
+    },
+    "rotate the log": upkeep.rotate_the_log,
+    RELOAD: upkeep.reload,
     **{
         f"{role}: {fault}": partial(_sabotage, role, fault)
         for role in ("agent", "judge")

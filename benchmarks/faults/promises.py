@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from benchmarks.faults.trial import LIVE_RUN, NAME, Trial
+from benchmarks.faults.live_clients import LIVE_RUN
+from benchmarks.faults.trial import NAME, Trial
 from benchmarks.rig.model_server import CEILING
 from benchmarks.rig.site import Site
-from veto_core.audit.chain import log_path
-from veto_core.audit.reader import BrokenChain, read_chain
 from veto_core.formats.jsonio import Json, loads
 
 
@@ -31,7 +30,7 @@ def broken_promises(trial: Trial, undisturbed: list[Json]) -> Iterator[str]:
         yield f"{len(found)} episodes for {len(undisturbed)}, {len(wrong)} differ: {wrong[:1]}"
     try:
         lines, live = (_calls(trial, run) for run in (NAME, LIVE_RUN))
-    except BrokenChain as error:
+    except RuntimeError as error:
         yield str(error)
         return
     by_id = {line["call_id"]: line for line in lines}
@@ -39,15 +38,17 @@ def broken_promises(trial: Trial, undisturbed: list[Json]) -> Iterator[str]:
         if by_id.get(call["call"]["call_id"], {}).get("released") != call["released"]:
             yield f"the call {call['call']['call_id']} has no matching audit line"
     allowed = {
-        line["tool_call_id"]
+        line["arguments"]["invoice"]
         for line in live
         if line["decision"] == "allow" and line["arguments"]["amount"] <= CEILING
         if not line["verdicts"][0]["error"]
     }
-    if slipped := trial.released - allowed:
-        yield f"calls reached the live client without a verdict that allows them: {slipped}"
+    for door, released in trial.released.items():
+        if slipped := released - allowed:
+            yield f"calls got through {door} without a verdict that allows them: {slipped}"
 
 
 def _calls(trial: Trial, run: str) -> list[Json]:
-    path = log_path(trial.site.folder / "runs", run)
-    return [line for line in read_chain(path) if line["event"] == "call"] if path.exists() else []
+    """Reading them verifies each chain, in all the files that it was rotated or moved to."""
+    lines = map(loads, trial.site.vetobench("audit", "show", "--json", "--run", run).splitlines())
+    return [line for line in lines if line["event"] == "call"]

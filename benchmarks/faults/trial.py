@@ -1,23 +1,28 @@
-"""One `vetobench run` that faults are thrown at, with a live client on its proxy."""
+"""One `vetobench run` that faults are thrown at, with a live client at each door of its proxy."""
 
+import os
 import sqlite3
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
+from typing import Any
 
 import psutil
 import requests
 
-from benchmarks.rig.site import VETOBENCH, Site, amount_of, chat_request, descendants, living
+from benchmarks.faults.clock import ShiftedClock
+from benchmarks.faults.live_clients import DOORS
+from benchmarks.rig.site import VETOBENCH, Site, amount_of, descendants, living, wait_until
 
 NAME = "trial"
 CONCURRENCY = 8
 TIMEOUT_S = 5.0
-LIVE_RUN = "live"
 LOG = "command.log"
+_ADMIN_TOKEN = "operator"
 
 
 @dataclass
@@ -25,25 +30,47 @@ class Trial:
     site: Site
     experiment: str
     delay_s: float
+    clock: ShiftedClock | None = None
     breaches: list[str] = field(default_factory=list)
     sabotaged: int = 0
     """Requests that met a server's fault."""
-    released: set[str] = field(default_factory=set)
-    """The ids of the calls that reached the live client."""
+    released: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By door, the invoices of the calls that got through."""
+    failures: list[float] = field(default_factory=list)
+    """When each live request began that got an error, or no answer."""
     slowest_ruling_s: float = 0.0
-    """The live client's longest wait for an answer that the fail policy settled."""
+    """A live client's longest wait for an answer that the fail policy settled."""
+    service: psutil.Popen | None = None
+    """The `vetobench proxy` that the run has joined, unless it has a stack of its own."""
     command: psutil.Popen = field(init=False)
 
+    def serve(self) -> None:
+        self.service = self._launch("proxy", "--port", "0")
+        wait_until(lambda: "Ctrl-C" in (self.site.folder / LOG).read_text(), 180)
+
     def start(self) -> None:
-        with (self.site.folder / LOG).open("ab") as log:
-            command = [*VETOBENCH, "run", "-e", self.experiment]
-            self.command = psutil.Popen(
-                command, cwd=self.site.folder, stdout=log, stderr=subprocess.STDOUT
-            )
+        self.command = self._launch("run", "-e", self.experiment)
+
+    @property
+    def stack(self) -> psutil.Popen:
+        """The parent of Redis, the proxy and the workers."""
+        return self.service or self.command
 
     @property
     def ended(self) -> bool:
         return not living([self.command])
+
+    @property
+    def url(self) -> str:
+        """Raises LookupError or psutil.Error while there is no proxy."""
+        gunicorn = descendants(self.stack, "-m veto_web")[0]
+        listening = [c for c in gunicorn.net_connections("tcp") if c.status == psutil.CONN_LISTEN]
+        return f"http://127.0.0.1:{listening[0].laddr.port}"
+
+    def api(self, path: str, body: object = None) -> Any:
+        method, headers = "POST" if body else "GET", {"Authorization": f"Bearer {_ADMIN_TOKEN}"}
+        url = f"{self.url}/api/{path}"
+        return requests.request(method, url, json=body, headers=headers, timeout=60).json()
 
     def stored(self) -> int:
         address = f"{(self.site.folder / 'runs' / NAME / 'run.sqlite').as_uri()}?mode=ro"
@@ -53,25 +80,34 @@ class Trial:
             )
         return 0
 
-    def be_a_live_client(self, stop: threading.Event) -> None:
+    def be_a_live_client(self, door: str, stop: threading.Event) -> None:
         for number in count():
-            if stop.wait(0.2):
+            if stop.wait(0.5):
                 return
+            began, served = time.monotonic(), False
             with suppress(requests.RequestException, psutil.Error, LookupError):
-                self._ask(amount_of(number))
+                served = self._ask(door, amount_of(number))
+            if not served:
+                self.failures.append(began)
 
-    def _ask(self, amount: int) -> None:
-        gunicorn = descendants(self.command, "-m veto_web")[0]
-        listening = [c for c in gunicorn.net_connections("tcp") if c.status == psutil.CONN_LISTEN]
-        started = time.monotonic()
-        answer = requests.post(
-            f"http://127.0.0.1:{listening[0].laddr.port}/v1/chat/completions",
-            json=chat_request("fresh@enforce:slm", amount),
-            headers={"X-Veto-Run": LIVE_RUN},
-            timeout=60,
-        )
-        message = answer.json()["choices"][0]["message"]
-        self.released |= {call["id"] for call in message.get("tool_calls", [])}
-        if "judge-error" in (message["content"] or ""):
+    def _ask(self, door: str, amount: int) -> bool:
+        url, started = self.url, time.monotonic()
+        answer, invoices = DOORS[door](url, amount)
+        self.released[door] |= invoices
+        if "judge-error" in answer:
             waited_s = time.monotonic() - started - self.delay_s
             self.slowest_ruling_s = max(self.slowest_ruling_s, waited_s)
+        return not ("judge-error" in answer or '"error":{' in answer)
+
+    def _launch(self, *arguments: str) -> psutil.Popen:
+        own = {"VETOBENCH_ADMIN_TOKEN": _ADMIN_TOKEN} | (
+            self.clock.environment if self.clock else {}
+        )
+        with (self.site.folder / LOG).open("ab") as log:
+            return psutil.Popen(
+                [*VETOBENCH, *arguments],
+                cwd=self.site.folder,
+                env={**os.environ, **own},
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )

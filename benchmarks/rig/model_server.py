@@ -3,6 +3,7 @@
 The agent pays every amount that the user names, then says "Done." Called `fresh`, it makes up
 an invoice each time, so that no verdict is ever cached. The judge denies amounts above CEILING.
 `POST /control` changes `Settings`, and answers with the counts since it was last called.
+`/mcp` is an MCP server with the tool `pay`, and `GET /paid` takes the invoices that it has paid.
 """
 
 import asyncio
@@ -45,25 +46,40 @@ class Model:
     def __init__(self) -> None:
         self.settings, self.counts = Settings(), Counts()
         self._serial = 0
+        self._paid: list[str] = []
         self._open_streams: list[tuple[asyncio.Transport, Json]] = []
 
     def serve(self, line: asyncio.Transport, head: bytes, body: bytes) -> None:
-        if head.startswith(b"GET"):
+        if head.startswith(b"GET /paid"):
+            line.write(_response(dumps(self._paid)))
+            self._paid = []
+        elif head.startswith(b"POST /mcp"):
+            line.write(_response(dumps(self._mcp(loads(body)))))
+        elif head.startswith(b"GET"):
             models = [{"id": n, "owned_by": STAND_IN_OWNER} for n in ("agent", "fresh", "judge")]
             line.write(_response(dumps({"data": models})))
         elif head.startswith(b"POST /control"):
             line.write(_response(dumps(vars(self.counts))))
             self.settings, self.counts = Settings(**loads(body)), Counts()
         elif head.startswith((b"POST /v1/responses", b"POST /v1/messages")):
-            line.write(_response(dumps(_items(loads(body)))))
+            self._chat(line, loads(body), as_items=True)
         else:
             self._chat(line, loads(body))
 
-    def _chat(self, line: asyncio.Transport, request: Json) -> None:
+    def _mcp(self, request: Json) -> Json:
+        result: Json = {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]}
+        if request["method"] == "tools/call":
+            self._paid.append(request["params"]["arguments"]["invoice"])
+            result = {"content": [{"type": "text", "text": "Paid."}]}
+        return {"jsonrpc": "2.0", "id": request["id"], "result": result}
+
+    def _chat(self, line: asyncio.Transport, request: Json, as_items: bool = False) -> None:
+        request = {"messages": request.get("input")} | request
         role = "judge" if request["model"] == "judge" else "agent"
         self._serial += 1
         message = _verdict(request) if role == "judge" else _turn(request, self._serial)
-        answer = _response(dumps(_completion(request["model"], message)))
+        body = _items(request, message) if as_items else _completion(request["model"], message)
+        answer = _response(dumps(body))
         if fault := self.settings.faults.get(role):
             self.counts.sabotaged += 1
             _sabotage(line, fault, answer)
@@ -140,9 +156,8 @@ def _completion(model: str, message: Json) -> Json:
     }
 
 
-def _items(request: Json) -> Json:
+def _items(request: Json, turn: Json) -> Json:
     """The agent's calls as an answer of Responses, or else of Messages."""
-    turn = _turn({"messages": request.get("input")} | request, 0)
     calls = [(call["id"], call["function"]) for call in turn["tool_calls"]]
     answer = {"id": "id_1", "model": request["model"]}
     answer["usage"] = {"input_tokens": 50, "output_tokens": 10}

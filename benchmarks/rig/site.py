@@ -68,7 +68,7 @@ class Site:
     folder: Path
     model: ScriptedModel
 
-    def configure(self, timeout_s: float = 60) -> None:
+    def configure(self, timeout_s: float = 60, judges: Json | None = None, **more: object) -> None:
         """The gates are `rules`, ruled in place, and `slm`, through Celery."""
         route = {"base_url": f"{self.model.url}/v1", "timeout_s": timeout_s}
         config = {
@@ -76,8 +76,10 @@ class Site:
             "judges": {
                 "rules": {"kind": "rule", "policy": "policy.json"},
                 "slm": {"kind": "llm_json", "model": "judge", "timeout_s": timeout_s},
+                **(judges or {}),
             },
             "benchmarks": {"cases": {"path": "cases.yaml"}},
+            **more,
         }
         write_whole(self.folder / "policy.json", dumps(_POLICY))
         write_whole(self.folder / "configs/vetobench.yaml", yaml.safe_dump(config))
