@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import replace
 
 import gevent
@@ -39,6 +40,13 @@ class JudgeQueues:
         self._cache = VerdictCache(broker)
         self._key = SenderKey()
         self._replies = Replies(broker, self._key.channel)
+        self._snapshot: str | None = None
+
+    def under(self, config: Config, snapshot: str | None) -> "JudgeQueues":
+        """For the calls of one snapshot, by its digest. It shares this one's listener."""
+        other = copy(self)
+        other._max_depth, other._snapshot = config.limits.queue_depth, snapshot
+        return other
 
     def rule_all(
         self, gate: Gate, calls: Sequence[Call], weights: Mapping[str, str] | None = None
@@ -128,6 +136,7 @@ class JudgeQueues:
                         "key": key,
                         "asker": asker,
                         **judge_identity(layer),
+                        "snapshot": self._snapshot,
                         "call": replace(call, context=None).to_json() | {"context": context},
                     }
                     shown = f"{layer.name} {call.call_id}"

@@ -134,6 +134,7 @@ def _line(record: Json) -> str:
         keys += ["earlier_file"]
         keys = ["server", "tool", "changed"] if event == "tool_changed" else keys
         words = [event, *(record.get(key) for key in keys)]
+        words += [record.get("changed")] if event == "reload" else []
     when = str(record.get("timestamp"))[:19]
     words = [record["seq"], when, record.get("call_id"), *words]
     return "  ".join(_shown(word) for word in words if word is not None)

@@ -59,7 +59,7 @@ class EpisodeBacklog:
             if stale := sorted(name for name, own in ours.items() if own not in theirs):
                 raise BadInput(
                     f"The proxy at {proxy.base_url} has other settings for {', '.join(stale)} "
-                    f"than {config.source} has now. Restart the proxy."
+                    f"than {config.source} has now. Restart the proxy, or run `vetobench reload`."
                 )
 
     def begin(self, run: ActiveRun) -> None:

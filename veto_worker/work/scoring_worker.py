@@ -88,7 +88,8 @@ def replay_episode(job: Job[ReplayMessage], judge_queues: JudgeQueues) -> JobOut
             raise WorkFailed(
                 f"The scoring worker has other settings for {gate.name}. Give it ours."
             )
-        with judge_queues.asking(settings.weights) as ask:
+        queues = judge_queues.under(setup.config, setup.snapshot.digest)
+        with queues.asking(settings.weights) as ask:
             rulings = rule_on_episode(store, key, gate, message.get("sources", ()), ask)
     _store_of(job).put_replay(key, rulings)
     return JobOutcome()
