@@ -5,6 +5,8 @@ import click
 
 from benchmarks.rig.site import REPOSITORY, Site, scripted_model
 from benchmarks.speed import (
+    answer_memory,
+    audit,
     episodes,
     gate,
     hook,
@@ -30,6 +32,8 @@ _PARTS = {
     "scale": scale.measure,
     "search": search.measure,
     "redis": scale.redis_memory,
+    "memory": answer_memory.measure,
+    "audit": audit.measure,
     "long-log": long_logs.measure,
     "long-import": long_logs.importing,
     "long-rules": long_conversations.processor_time,

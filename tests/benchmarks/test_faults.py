@@ -6,6 +6,7 @@ from benchmarks.faults.live_clients import DOORS
 FAULTS = [
     "the clock jumps ahead",
     "damage a run",
+    "rotate the log",
     "kill the episode worker",
     "empty Redis",
     "agent: half",
