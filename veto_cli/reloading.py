@@ -9,6 +9,7 @@ from pathlib import Path
 
 from veto_cli.stack.local import LocalStack
 from veto_cli.stack.reload_requests import UNCHANGED
+from veto_core.audit.writer import open_run_log
 from veto_core.config import PROXY_URL_VARIABLE, REDIS_URL_VARIABLE, Config
 from veto_core.errors import BadInput, Unreachable, WorkFailed
 from veto_core.formats.jsonio import Json
@@ -46,6 +47,7 @@ class Reloader:
         new = Setup.load(Path(old.config.source))
         self._refuse_fixed_settings(old.config, new.config)
         services = _checked_services(old.config, new)
+        _check_agents_logs(old.config, services)
         stack.prepare_for(new)
         self._await_workers(old, new)
         event = _reload_event(old.snapshot, new.snapshot, asked_by)
@@ -115,6 +117,15 @@ def _checked_services(old: Config, new: Setup) -> AppServices:
     for server in config.mcp_servers.values():
         Server(server.url, key_env=server.api_key_env, ca_bundle=config.ca_bundle)
     return services
+
+
+def _check_agents_logs(old: Config, services: AppServices) -> None:
+    """Only those that the edit concerns, so that one broken log holds up no other reload."""
+    runs = {agent.run for agent in services.config.agents.values()}
+    if old.audit.signing_key == services.config.audit.signing_key:
+        runs -= {agent.run for agent in old.agents.values()}
+    for run in sorted(filter(None, runs)):
+        open_run_log(services.config, run).check()
 
 
 def _reload_event(old: Snapshot, new: Snapshot, asked_by: str) -> Json:

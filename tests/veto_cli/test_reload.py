@@ -11,6 +11,7 @@ import pytest
 import requests
 import yaml
 
+from tests.support.audit_logs import call_event, write_log
 from tests.support.bank import PAY, Bank, pay_what_is_asked
 from tests.support.commands import answers, serving, wait_for
 from tests.support.fake_server import FakeServer, Reply, completion, tool_call
@@ -19,6 +20,7 @@ from tests.support.proxy import TOKENS, Proxy, chunk, fragment, sse
 from tests.support.service import Client
 from veto_cli.stack.running import find_proxy
 from veto_core.audit.reader import read_chain
+from veto_core.audit.signing import make_key
 from veto_core.config import parse_config
 from veto_core.snapshot import Snapshot, SnapshotFile
 
@@ -232,6 +234,19 @@ def test_without_its_line_in_the_chain_there_is_no_reload(bank):
         log.rmdir()
         aside.rename(log)
     assert decide(bank, "cap", 500)["decision"] == "deny"
+
+
+def test_no_reload_leaves_an_agent_with_a_log_that_refuses_its_calls(bank):
+    agents = {"billing": {"token_env": "BILLING_TOKEN", "arm": "enforce:cap", "run": "billing"}}
+    make_key(key := bank.folder / "audit.key")
+    write_log(bank.folder / "runs/audit/signed.jsonl", [call_event()], signing_key=key)
+    write_log(bank.folder / "runs/audit/billing.jsonl", [call_event()])
+    write_files(bank, agents={"billing": agents["billing"] | {"run": "signed"}})
+    assert "signed.jsonl: it is signed" in reload(bank, expect=1)
+    write_files(bank, agents=agents)
+    reload(bank)
+    write_files(bank, agents=agents, audit={"signing_key": str(key)})
+    assert "billing.jsonl: it has no signed head" in reload(bank, expect=1)
 
 
 def test_an_agents_key_works_from_one_reload_to_the_next(bank):
