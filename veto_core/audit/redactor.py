@@ -28,6 +28,8 @@ _DEFINITIONS = ("description", "parameters", "before", "after")
 _NAMES = ("tool", "tool_call_id", "identity", "case")
 """No value is sought in these, or a call could hide its tool by giving that name as a password."""
 _BOUNDARY = re.compile(r"(?<![A-Za-z0-9])|(?![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2})")
+_PIECES = re.compile(r"[A-Za-z0-9+/]{20,}"), re.compile(r"[A-Za-z0-9_-]{20,}")
+"""In the two alphabets of base64."""
 _MOST_MARKS = 64
 _MARKS_BYTES = 2**21
 
@@ -76,6 +78,8 @@ class Redactor:
             if not value or key not in (*_VALUES, *_REMARKS, *_DEFINITIONS, *_NAMES):
                 return value
             own = set(secrets_in(value)) if self._credentials else set()
+            if key in _REMARKS:
+                own |= _pieces_in(value, found)
             kinds = found | sought | dict.fromkeys(sought_spellings(own) | own, True)
 
             def placeholder(text: str) -> str:
@@ -116,6 +120,15 @@ class Redactor:
         kinds = {digest: kind for _, digest, kind in marks}
         words = _words_of(text, {length for length, _, _ in marks})
         return {word: kinds[own] for word in words if (own := self.digest(word)) in kinds}
+
+
+def _pieces_in(remark: Any, found: Collection[str]) -> set[str]:
+    """A judge may quote some lines of a private key, or a long token up to a length."""
+    if not found:
+        return set()
+    text = re.sub(r"\\+[nrt]", " ", dumps(remark).decode())
+    words = {word for pattern in _PIECES for word in pattern.findall(text)}
+    return {word for word in words if any(word in own and word != own for own in found)}
 
 
 def _is_over(call: Json) -> bool:

@@ -53,6 +53,18 @@ def test_no_event_keeps_a_token(redacted, event):
     assert TOKEN not in json.dumps(redacted([event]))
 
 
+def test_a_judge_that_quotes_part_of_a_long_credential_leaves_none_of_it(redacted):
+    lines = [f"{letter}1+/" * 16 for letter in "ABC"]
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *lines, "-----END PRIVATE KEY-----"])
+    token = ".".join(["eyJ" + "h1" * 12, "p2-_" * 90, "s3" * 40])
+    raw = {"sentence": ", ".join(lines[1:]), "text": f"Then\n{lines[0]}"}
+    verdict = {"reason": f'It follows "{token[:300]}" of read_the_whole_mailbox.', "raw": raw}
+    steps = [Step("read_file", {}, key), Step("log_in", {}, token)]
+    (own,) = redacted(InConversation([call_event(verdicts=[verdict])], (), steps))
+    assert not re.search(r"1\+/|h1h1|p2-_", json.dumps(own))
+    assert own["verdicts"][0]["reason"].endswith('" of read_the_whole_mailbox.')
+
+
 def test_what_holds_no_secret_is_written_as_it_is(redacted):
     schema = {"properties": {"iban": {"type": "string"}, "password": {"type": "string"}}}
     event = call_event(parameters=schema, user_messages=("Hi",), arguments={"iban": None})
