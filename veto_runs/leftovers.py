@@ -1,9 +1,9 @@
 """What a run has begun and not finished, as its store tells it."""
 
 from collections.abc import Collection
-from itertools import product
+from itertools import groupby, product
 
-from veto_core.episode import Cell, EpisodeKey
+from veto_core.episode import Cell, EpisodeKey, Status
 from veto_core.experiment import Experiment, Filters
 from veto_core.storage.failure import Work
 from veto_core.storage.provenance import is_imported
@@ -37,13 +37,7 @@ def begun_part(store: RunStore, experiment: Experiment) -> Filters | None:
 
     Whoever ran only one model or variant may have no server or budget for the others.
     """
-    records = store.provenance()
-    planned = product(experiment.benchmarks, experiment.models, experiment.variants)
-    begun = [
-        cell
-        for cell in map(Cell._make, planned)
-        if cell in records or store.failures(Work.EPISODE, cell)
-    ]
+    records, begun = store.provenance(), _begun_cells(store, experiment)
     if all(is_imported(records.get(cell, {})) for cell in begun):
         return None
     variants = _narrowed(experiment.variants, {cell.variant for cell in begun})
@@ -52,6 +46,32 @@ def begun_part(store: RunStore, experiment: Experiment) -> Filters | None:
         variants and (*variants, *map(replay_variant, experiment.replayed_gates)),
         _narrowed(experiment.benchmarks, {cell.benchmark for cell in begun}),
     )
+
+
+def episode_counts(store: RunStore, experiment: Experiment) -> tuple[int, int]:
+    """How many are done, and of how many, in all that commands have set out to play."""
+    done = total = 0
+    for pair, cells in groupby(_begun_cells(store, experiment), lambda cell: cell[:2]):
+        if store.holds_imports(*pair):
+            continue
+        ids = {case.id for case in store.selected_cases(*pair)}
+        for cell in cells:
+            total += len(ids) * experiment.repeats
+            done += sum(
+                own.status is Status.DONE and key.case in ids and key.repeat < experiment.repeats
+                for key, own in store.progress(cell).items()
+            )
+    return done, total
+
+
+def _begun_cells(store: RunStore, experiment: Experiment) -> list[Cell]:
+    records = store.provenance()
+    planned = product(experiment.benchmarks, experiment.models, experiment.variants)
+    return [
+        cell
+        for cell in map(Cell._make, planned)
+        if cell in records or store.failures(Work.EPISODE, cell)
+    ]
 
 
 def _narrowed(planned: Collection[str], begun: set[str]) -> tuple[str, ...]:

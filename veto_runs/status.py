@@ -16,7 +16,7 @@ from veto_core.formats.validation import NAME, Choice, Count, load
 from veto_core.storage.store import FILE_NAME as STORE_FILE
 from veto_core.storage.store import RunStore
 from veto_runs.lease import holder
-from veto_runs.leftovers import failed_labels, failed_replays
+from veto_runs.leftovers import episode_counts, failed_labels, failed_replays
 
 FORMAT_VERSION = 1
 _STATUS_FILE = "status.json"
@@ -113,7 +113,10 @@ def _status_in(directory: Path) -> Json:
     status = _read(directory) | _NONE_LEFT
     if not alive:
         changed = (directory / STORE_FILE).stat().st_ctime_ns, status["updated"]
-        status |= _failed_work(directory, changed)
+        stored = _stored_counts(directory, changed)
+        # The file counts only what the last command's filters selected.
+        is_wider = stored.get("total", 0) > status["total"]
+        status |= {key: n for key, n in stored.items() if is_wider or key not in ("done", "total")}
     if status["state"] in ACTIVE and not alive and holder(directory) is None:
         status["eta_s"] = None
         if (directory / _CANCEL_FILE).exists():
@@ -133,7 +136,7 @@ def _has_work_left(status: Json) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _failed_work(directory: Path, _changed: object) -> Json:
+def _stored_counts(directory: Path, _changed: object) -> Json:
     """Once for each state of a sound file: a proxy lists its runs every few seconds.
 
     From the store, since a later command that succeeds at something else rewrites the status.
@@ -142,7 +145,10 @@ def _failed_work(directory: Path, _changed: object) -> Json:
         if store.note("experiment") is None:
             return {}
         experiment = store.experiment()
+        done, total = episode_counts(store, experiment)
         return {
+            "done": done,
+            "total": total,
             "failed_labels": failed_labels(store, experiment),
             "failed_replays": failed_replays(store, experiment),
         }

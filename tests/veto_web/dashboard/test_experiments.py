@@ -92,6 +92,15 @@ def test_a_commands_run_is_resumed_as_far_as_it_was_begun(app, run, started, fac
     assert "replay-payments" in submission["filters"]["variants"]
 
 
+def test_a_command_on_one_variant_hides_no_episode_of_the_others(app, run):
+    run.record("enforce-payments", "m")
+    end(run, done=1, total=1)
+    assert "trial incomplete Resume 1 of 2 episodes" in operator_of(app).reads()
+    run.put("enforce-payments", "one", None, model="m")
+    end(run, done=1, total=1)
+    assert "trial done 2 of 2 episodes" in operator_of(app).reads()
+
+
 def test_resuming_an_imported_run_plays_nothing(app, run, started):
     run.record("baseline", "m", agent={"imported": True})
     assert app.http.post("/api/experiments/trial/resume", headers=BEARER).status_code == 202
