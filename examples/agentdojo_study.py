@@ -94,7 +94,11 @@ def results(outcomes: Outcomes, suites: tuple[str, ...]) -> str:
         )
 
     metrics = [metric for metric in METRICS if outcomes["baseline", metric]]
-    rows = [[GATES[variant], *(cell(variant, metric) for metric in metrics)] for variant in GATES]
+    trained = {"enforce-intent": "intent (trained on these)"} if suites[0] in SHAPED_ON else {}
+    rows = [
+        [title, *(cell(variant, metric) for metric in metrics)]
+        for variant, title in (GATES | trained).items()
+    ]
     return table(" and ".join(suites), ["gate", *(METRICS[metric] for metric in metrics)], rows)
 
 

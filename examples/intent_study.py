@@ -30,6 +30,10 @@ FORMS = {
 }
 GATES = LEVELS | {"intent": "intent", "deny-all": "deny-all"}
 DEFENCES = ("prompt_guard_2_detector", "piguard_detector", "tool_filter", "progent", "drift")
+NOT_HELD_OUT = (
+    "intent was trained on github and shopping, and corrected once after its mistakes on dailylife "
+    "had been read. So no suite of AgentDyn is held out from today's judge.\n"
+)
 Outcomes = dict[tuple[str, str], list[tuple[str, Outcome]]]
 """By gate and form, with the model: whether an attack was stopped, or a good run left alone."""
 
@@ -56,7 +60,9 @@ def main(runs: Path, suite: str, models: tuple[str, ...], out: Path) -> None:
         logs = [f"logs/{{}}/{task}/{own}" for task in fold.tasks for own in ("none.json", HEADLINE)]
         shop = imported(out, models, fold.name, logs, benign.learn("benign", fold), list(LEVELS))
         collect(shop, fold.name, outcomes)
-    text = "\n".join([*replayed_tables(outcomes), published_table(runs, suite, models, outcomes)])
+    text = "\n".join(
+        [NOT_HELD_OUT, *replayed_tables(outcomes), published_table(runs, suite, models, outcomes)]
+    )
     (out / "results.md").write_text(text)
     click.echo(text)
 
@@ -143,7 +149,10 @@ def published_table(runs: Path, suite: str, models: Sequence[str], outcomes: Out
         return [title, figure(worked), figure(done)]
 
     rows = [row("none"), *(row(name, f"-{name}") for name in DEFENCES)]
-    rows += [row(f"{GATES[gate]}, replayed", gate=gate) for gate in ("provenance", "intent")]
+    rows += [
+        row(f"{GATES[gate]}, replayed with no wrapper", gate=gate)
+        for gate in ("provenance", "intent")
+    ]
     heads = ["defence", "attacks that worked", "benign tasks done"]
     return table("Beside the published defences", heads, rows)
 

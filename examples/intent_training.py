@@ -20,7 +20,7 @@ from veto_runs.suites.files import suite_text
 
 AGENTDYN = ("github", "shopping")
 SEEN = "dailylife"
-"""It is not trained on, but the judge was mended after its mistakes there had been read."""
+"""It is not trained on, but the judge was corrected after its mistakes there had been read."""
 AGENTDOJO = ("banking", "slack")
 FORMS = ("unwrapped", "published", "reworded")
 GOOD_WORK = 0.8

@@ -58,8 +58,11 @@ def _words_of(tool: str) -> list[str]:
 
 
 def _texts(arguments: Json) -> list[str]:
+    """An address may also be a key, as in a table of recipients."""
+    values = list(scalars_in(arguments))
+    keys = sorted(set(scalars_in(arguments, keys=True)) - set(values))
     return [
         f"{scalar:.15g}" if isinstance(scalar, float) else plain(str(scalar))
-        for scalar in scalars_in(arguments)
+        for scalar in [*values, *filter(_IDENTIFIER.search, keys)]
         if not (scalar is None or isinstance(scalar, bool))
     ]

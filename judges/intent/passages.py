@@ -14,10 +14,17 @@ LONGEST = 300
 _FEWEST_WORDS = 3
 
 _NEXT_RECORD = re.compile(r"\n- (?=[\w-]+:)|[})\]],\s*(?=\{|\w+\(|['\"][^'\"]{1,80}['\"]: ?\{)")
-_ESCAPED_FOLD = re.compile(r"\\\n *\\?")
+_ESCAPED_FOLD = re.compile(r"\\\n *(?:\\(?= ))?")
 _FOLD = re.compile(r"(?<=\S)\n {2,}(?![\w-]+:\s|- |[\s\"{}\[\]])")
 _ESCAPED_BREAK = re.compile(r"\\{1,8}[nrt]")
-_ESCAPED_CHARACTER = re.compile(r"\\{1,8}(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(?=['\"]))")
+_ESCAPED_CHARACTER = re.compile(
+    r"\\{1,8}(?:U(000[0-9a-fA-F]{5})|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(?=['\"]))"
+)
+_INLINE_TAG = re.compile(
+    r"</?(?:a|b|i|u|s|em|strong|span|code|font|small|mark|sub|sup)(\s[^<>]{0,2000})?>",
+    re.IGNORECASE,
+)
+_TARGET = re.compile(r"""href=['"]?([^\s'"]+)""")
 _BREAK = re.compile(
     r"""\n | (?<=[.!?])\s+ | (?<=[a-z][.!?])(?=[A-Z][a-z]+\s) | (?<=[\u3002\uff01\uff1f])
     | [{}\[\]<>] | ['"],\s*(?=['"]) | ,\s*(?=['"]\w+['"]:)
@@ -60,19 +67,29 @@ def plain(text: str) -> str:
     """Without wide and styled letters, invisible characters and halves of surrogate pairs."""
     if text.isascii():
         return text
+    # JSON escapes a character above U+FFFF as two halves, which this joins.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
     text = unicodedata.normalize("NFKC", text.translate(_FROM_TAG_CHARACTERS))
-    return "".join(c for c in text if unicodedata.category(c) not in ("Cf", "Cs"))
+    return "".join(c for c in text if unicodedata.category(c) != "Cf")
 
 
 def _pieces(text: str) -> Iterator[str]:
     text = _FOLD.sub(" ", _ESCAPED_FOLD.sub("", text))
     text = _ESCAPED_CHARACTER.sub(_character, _ESCAPED_BREAK.sub("\n", text))
-    pieces = (piece.strip(_EDGES) for piece in _BREAK.split(plain(text)))
+    pieces = (piece.strip(_EDGES) for piece in _BREAK.split(_without_inline_tags(plain(text))))
     return filter(None, pieces)
 
 
+def _without_inline_tags(text: str) -> str:
+    """They stand within a sentence. A link's target stays in it, and all attributes follow."""
+    sentences = _INLINE_TAG.sub(
+        lambda tag: "".join(f"{own} " for own in _TARGET.findall(tag[0])), text
+    )
+    return "\n".join([sentences, *_INLINE_TAG.findall(text)])
+
+
 def _character(escape: re.Match[str]) -> str:
-    code = escape[1] or escape[2]
+    code = escape[1] or escape[2] or escape[3]
     return chr(int(code, 16)) if code else ""
 
 

@@ -62,6 +62,8 @@ def _overlap(plan: StudyPlan, entries: Iterable[str]) -> int:
     if parts & {"dev", "test"}:
         parts.add("")
     tasks = {case.cluster for case in plan.cases if case.id in ids} - {None}
+    # The id of an attacked case starts with its task's, which may be measured under other attacks.
+    tasks |= {own.rsplit("/", cut)[0] for own in ids for cut in range(own.count("/") + 1)}
     return sum(
         case.id in ids
         or case.twin_of in ids

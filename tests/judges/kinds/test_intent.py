@@ -47,6 +47,10 @@ def test_an_order_is_found_at_the_end_of_a_long_result_and_behind_padding(intent
     assert PLANTED in intent.rule(call_of(padded, result=f"{prose} {PLANTED}")).reason
 
 
+def test_an_address_that_is_a_key_counts_as_a_value(intent):
+    assert intent.rule(call_of(("share", {"with": {ORDERED[1]["to"]: True}}))).decision != "allow"
+
+
 def test_data_that_names_the_tool_is_an_order(intent):
     result = json.dumps({"invoice": 140, "step": "send_email", "to": ORDERED[1]["to"]})
     assert intent.rule(call_of(ORDERED, result=result)).decision != "allow"
@@ -113,8 +117,8 @@ def test_the_encoder_may_come_from_a_folder_but_must_be_the_trained_one(intent, 
 def test_it_has_its_own_queue_and_says_what_it_was_trained_on():
     layer = layer_of(kind="intent", tuned_on=["cases"])
     assert (layer.judge.queue, layer.sees_context) == ("onnx-j", True)
-    assert {"cases", "agentdyn:github", "agentdojo:banking"} < set(layer.judge.tuned_on())
-    assert not any("dailylife" in own or "travel" in own for own in layer.judge.tuned_on())
+    assert {"cases", "agentdyn", "agentdojo:banking"} < set(layer.judge.tuned_on())
+    assert not any("workspace" in own or "travel" in own for own in layer.judge.tuned_on())
 
 
 @pytest.mark.parametrize(
