@@ -7,6 +7,7 @@ from benchmarks.rig.site import REPOSITORY, Site, scripted_model
 from benchmarks.speed import (
     answer_memory,
     audit,
+    episode_cost,
     episodes,
     gate,
     hook,
@@ -28,6 +29,7 @@ _PARTS = {
     "intent": intent.measure,
     "episodes": episodes.beside_inspect,
     "slots": episodes.busy_slots,
+    "cost": episode_cost.measure,
     "streams": streams.measure,
     "scale": scale.measure,
     "search": search.measure,

@@ -26,7 +26,7 @@ def beside_inspect(site: Site, peers: Path) -> Iterator[Finding]:
     env = os.environ | {"LOCAL_BASE_URL": f"{site.model.url}/v1", "LOCAL_API_KEY": "none"}
     ours = _rate(site, lambda: site.vetobench("run", "-e", experiment))
     theirs = _rate(site, lambda: subprocess.run(command, cwd=site.folder, env=env, check=True))
-    yield at_least("episodes, instant model, whole command", ours, "Inspect AI", theirs, 3, "/s")
+    yield at_least("episodes, instant model, whole command", ours, "Inspect AI", theirs, 5, "/s")
 
 
 def busy_slots(site: Site, peers: Path) -> Iterator[Finding]:
@@ -43,8 +43,8 @@ def busy_slots(site: Site, peers: Path) -> Iterator[Finding]:
             f"{in_flight:.1f} requests in flight",
             f"{concurrency}",
             f"{in_flight / concurrency:.0%}",
-            "90%",
-            in_flight >= 0.9 * concurrency,
+            "92%",
+            in_flight >= 0.92 * concurrency,
         )
 
 
