@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -80,7 +81,14 @@ class Broker:
             raise Unreachable(why) from error
 
     def send(
-        self, task: str, message: Message, queue: str, shown: str, *, background: bool = False
+        self,
+        task: str,
+        message: Message,
+        queue: str,
+        shown: str,
+        *,
+        background: bool = False,
+        **options: Any,
     ) -> None:
         """Queue a task. Logs and Flower see `shown`, never the message, which may hold secrets."""
         with self.reached():
@@ -92,6 +100,7 @@ class Broker:
                 argsrepr=shown,
                 kwargsrepr="",
                 ignore_result=True,
+                **options,
             )
 
     def queue_depths(self, names: Iterable[str]) -> dict[str, int]:

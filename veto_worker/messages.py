@@ -78,10 +78,12 @@ class EpisodeMessage(JobHeader, RunAccess, OptionalAttack):
     seed: int
     proxy_url: str
     timeout_s: float
+    gathered: NotRequired[bool]
+    """Its chord's body stores the result. That of an earlier release does not."""
 
 
 class StoreMessage(RunAccess):
-    """For `scoring.store`. `sitting` and `job` are those of the episode's own message."""
+    """A result to store. `sitting` and `job` are those of the episode's own message."""
 
     sitting: str
     job: str
@@ -91,7 +93,13 @@ class StoreMessage(RunAccess):
 
 
 RequestCounts = list[int]
-"""The requests made and those saved. `scoring.tally` gets them for each episode of a chord."""
+"""The requests made and those saved."""
+
+
+class StoreFinishedMessage(TypedDict):
+    """For `scoring.store_finished`."""
+
+    sitting: str
 
 
 class LabelMessage(JobHeader, RunAccess):
@@ -122,4 +130,4 @@ class ReportMessage(JobHeader):
     report: ReportScope
 
 
-Message = RuleMessage | StoreMessage | JobHeader
+Message = RuleMessage | StoreMessage | StoreFinishedMessage | JobHeader

@@ -10,11 +10,13 @@ ALL_JUDGES = "judges"
 
 RULE_CALL = "judges.rule"
 RUN_EPISODE = "episodes.run"
-STORE_EPISODE = "scoring.store"
-TALLY_CHORD = "scoring.tally"
+STORE_FINISHED = "scoring.store_finished"
 LABEL_EPISODE = "scoring.label"
 REPLAY_EPISODE = "scoring.replay"
 WRITE_REPORT = "scoring.report"
+# Only the runs of an earlier release send these two.
+STORE_EPISODE = "scoring.store"
+TALLY_CHORD = "scoring.tally"
 
 
 def judge_queue(layer: Layer) -> str:

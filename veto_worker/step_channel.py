@@ -1,19 +1,26 @@
 """How a coordinator and its workers talk in Redis during one step of a run.
 
 The coordinator keeps a set of the jobs that it wants, which expires if it dies. Workers put
-events in its inbox. Neither holds a result: emptying Redis costs time and nothing else.
+events in its inbox, and finished episodes in a list until a scoring worker takes them. Nothing
+counts as done before it is in the run's store, so emptying Redis costs time and nothing else.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum
 from typing import Any
 
 from veto_core.formats.jsonio import dumps, loads
+from veto_runs.progress import JobOutcome
 from veto_worker.broker import Broker
+from veto_worker.messages import StoreMessage
+from veto_worker.queue_names import SCORING, STORE_FINISHED
 
 BEAT_S = 2.0
+GATHER_S = 0.25
+"""A chord has as many episodes as were sent in this long."""
 _WANTED_TTL_S = 15
 _INBOX_TTL_S = 120
+_FINISHED_TTL_S = 600
 
 
 class JobEvent(StrEnum):
@@ -22,9 +29,9 @@ class JobEvent(StrEnum):
     ENDED = "ended"
     """A job is over, with a JobOutcome and its last count of requests."""
     STORED = "stored"
-    """What an episode sent to the scoring queue is in the run's store, or why it is not."""
+    """What an episode handed in is in the run's store, or why it is not."""
     TALLY = "tally"
-    """A chord is complete, and made so many requests."""
+    """A chord made so many requests. Only the coordinator of an earlier release listens."""
 
 
 class StepChannel:
@@ -34,6 +41,7 @@ class StepChannel:
         # These keys are on the wire: workers of other versions use them too.
         self._wanted = f"veto:sitting:{channel_id}:wanted"
         self._inbox = f"veto:sitting:{channel_id}:inbox"
+        self._finished = f"veto:sitting:{channel_id}:finished"
 
     def want(self, jobs: Collection[str], *, only: bool = False) -> None:
         with self._broker.reached() as redis:
@@ -53,19 +61,40 @@ class StepChannel:
             return [bool(found) for found in pipe.execute()]
 
     def tell(self, event: JobEvent, *facts: Any) -> None:
-        with self._broker.reached() as redis:
-            pipe = redis.pipeline(transaction=False)
-            pipe.rpush(self._inbox, dumps([event, *facts]))
-            pipe.expire(self._inbox, _INBOX_TTL_S)
-            pipe.execute()
+        self._push(self._inbox, _INBOX_TTL_S, [event, *facts])
+
+    def tell_stored(self, outcomes: Mapping[str, JobOutcome]) -> None:
+        events = ([JobEvent.STORED, job, vars(outcome)] for job, outcome in outcomes.items())
+        self._push(self._inbox, _INBOX_TTL_S, *events)
 
     def events(self, wait_s: float) -> list[list[Any]]:
         """All that has come in, after waiting up to `wait_s` for the first."""
         with self._broker.reached() as redis:
             if (first := redis.blpop([self._inbox], timeout=max(wait_s, 0.01))) is None:
                 return []
+        return [loads(first[1]), *self._take(self._inbox)]
+
+    def hand_in(self, result: StoreMessage) -> None:
+        self._push(self._finished, _FINISHED_TTL_S, result)
+
+    def take_finished(self) -> list[StoreMessage]:
+        """All that has been handed in, in that order. Each is given out once."""
+        return self._take(self._finished)
+
+    def ask_to_store(self) -> None:
+        """Have a scoring worker take what has been handed in, without waiting for a chord."""
+        self._broker.send(STORE_FINISHED, {"sitting": self.id}, SCORING, self.id)
+
+    def _push(self, name: str, ttl_s: int, *items: Any) -> None:
+        with self._broker.reached() as redis:
+            pipe = redis.pipeline(transaction=False)
+            pipe.rpush(name, *map(dumps, items))
+            pipe.expire(name, ttl_s)
+            pipe.execute()
+
+    def _take(self, name: str) -> list[Any]:
+        with self._broker.reached() as redis:
             pipe = redis.pipeline()
-            pipe.lrange(self._inbox, 0, -1)
-            pipe.delete(self._inbox)
-            rest, _ = pipe.execute()
-            return [loads(event) for event in (first[1], *rest)]
+            pipe.lrange(name, 0, -1)
+            pipe.delete(name)
+            return [loads(item) for item in pipe.execute()[0]]

@@ -15,8 +15,10 @@ from veto_worker.messages import (
     ReportMessage,
     RequestCounts,
     RuleMessage,
+    StoreFinishedMessage,
     StoreMessage,
 )
+from veto_worker.step_channel import StepChannel
 from veto_worker.work import episode_worker, scoring_worker
 from veto_worker.work.judge_worker import JudgeWorker
 from veto_worker.work.running_jobs import Jobs, request_counts
@@ -37,6 +39,11 @@ def run_episode(message: EpisodeMessage) -> RequestCounts:
     usages: list[Usage] = []
     jobs.do(message, partial(episode_worker.play, usages=usages), usages)
     return request_counts(usages)
+
+
+@app.task(name=queue_names.STORE_FINISHED)
+def store_finished(message: StoreFinishedMessage) -> None:
+    scoring_worker.store_finished(StepChannel(broker, message["sitting"]), setup.config.runs_dir)
 
 
 @app.task(name=queue_names.STORE_EPISODE)

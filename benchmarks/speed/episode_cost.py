@@ -1,4 +1,4 @@
-"""The processor time that an episode costs in each process, and the commands that it costs Redis."""
+"""What an episode costs: processor time in each process, and commands in Redis."""
 
 import resource
 from collections import Counter

@@ -76,7 +76,9 @@ def test_flower_shows_every_worker_and_its_tasks_and_no_secret(demo, flower, sec
 
     wait_for(lambda: "scoring.report" in {task["name"] for task in tasks()})
     done = [task for task in tasks() if task["state"] == "SUCCESS"]
-    assert {"episodes.run", "judges.rule", "scoring.store"} <= {task["name"] for task in done}
+    assert {"episodes.run", "judges.rule", "scoring.store_finished"} <= {
+        task["name"] for task in done
+    }
     assert len({task["worker"] for task in done if task["name"] == "episodes.run"}) == 2
     wait_for(lambda: '"broker_url"' in flower("workers", refresh=1).text)
     shown = flower("tasks").text + flower("workers").text

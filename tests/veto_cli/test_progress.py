@@ -16,7 +16,7 @@ from veto_runs.breaker import Breaker
 from veto_runs.progress import JobOutcome, StepProgress, Tally
 from veto_runs.time_left import TimeLeft
 from veto_worker.broker import Broker
-from veto_worker.step_channel import JobEvent, StepChannel
+from veto_worker.step_channel import StepChannel
 from veto_worker.steps.dispatch import Dispatcher
 from veto_worker.work.running_jobs import Jobs
 
@@ -86,7 +86,6 @@ def test_requests_are_counted_while_their_episode_is_in_flight_and_only_once(red
         seen.append((tally.done, tally.requests, tally.saved))
         jobs.beat()
         if tally.requests and not may_end.is_set():
-            channel.tell(JobEvent.TALLY, 4, 1)
             may_end.set()
 
     channel = StepChannel(broker, "s")

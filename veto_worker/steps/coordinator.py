@@ -20,6 +20,7 @@ from veto_worker.broker import Broker
 from veto_worker.messages import RunAccess, StepHeader
 from veto_worker.step_channel import StepChannel
 from veto_worker.steps.dispatch import Dispatcher, Sender
+from veto_worker.work.scoring_worker import store_finished
 
 
 class Cancelled(WorkFailed):
@@ -102,6 +103,8 @@ class Coordinator:
         finally:
             with suppress(Unreachable):
                 channel.want((), only=True)
+                # What has finished when the step is stopped would never see its chord's body.
+                store_finished(channel, self.store.runs_dir)
         for cell, why in tally.stopped.items():
             self.give_up(f"Stopped {step} for {', '.join(cell)}, since {why}")
         if tally.failed:

@@ -15,7 +15,7 @@ from veto_runs.progress import JobOutcome, Tally
 from veto_runs.time_left import TimeLeft
 from veto_worker.broker import Broker
 from veto_worker.queue_names import SCORING
-from veto_worker.step_channel import JobEvent, StepChannel
+from veto_worker.step_channel import GATHER_S, JobEvent, StepChannel
 
 _TICK_S = 0.5
 _LOST_AFTER_S = 10.0
@@ -75,10 +75,10 @@ class Dispatcher:
         """These keep their slots, so that a struggling server is sent less."""
         self._working: dict[str, _TrackedJob] = {}
         self._storing: dict[str, _TrackedJob] = {}
+        self._store_by: dict[str, float] = {}
+        """For those among them that only their chord would store: when it has had its time."""
         self._tally = Tally(0)
         self._time_left = TimeLeft(self._clock.monotonic(), 0, concurrency)
-        self._of_jobs, self._of_chords = [0, 0], [0, 0]
-        """Requests made and saved, as each of the two has told them."""
         self._healthy_at = self._clock.monotonic()
 
     def run(self, sequences: Iterable[JobSequence], on_tick: Callable[[Tally], None]) -> Tally:
@@ -97,6 +97,7 @@ class Dispatcher:
                     on_tick(tally)
                     self._check_on_jobs()
                 self._fill_slots()
+                self._store_overdue()
                 for event, *facts in self._channel.events(next_tick - self._clock.monotonic()):
                     self._handle(JobEvent(event), facts)
             except Unreachable as error:
@@ -135,11 +136,16 @@ class Dispatcher:
             self._tally.sent[job.keys[0]] += 1
         self._working |= jobs
 
+    def _store_overdue(self) -> None:
+        """A finished episode must not wait for a chord that is slow, broken or never filled."""
+        if not self._store_by:
+            return
+        if not self._working or min(self._store_by.values()) <= self._clock.monotonic():
+            self._channel.ask_to_store()
+            self._store_by.clear()
+
     def _handle(self, event: JobEvent, facts: list[Any]) -> None:
-        if event is JobEvent.TALLY:
-            self._of_chords[0] += facts[0]
-            self._of_chords[1] += facts[1]
-        elif event is JobEvent.BEAT:
+        if event is JobEvent.BEAT:
             for job_id in self._working.keys() & facts[0]:
                 self._working[job_id].deadline = self._clock.monotonic() + _LOST_AFTER_S
                 if len(facts) > 1:
@@ -152,13 +158,12 @@ class Dispatcher:
             # The scoring worker's event overtook the episode worker's.
             self._working[facts[0]].stored = JobOutcome(**facts[1])
         elif event is JobEvent.STORED and facts[0] in self._storing:
+            self._store_by.pop(facts[0], None)
             self._stored(self._storing.pop(facts[0]), JobOutcome(**facts[1]))
-        # A chord's sum comes only with its last episode, but also covers workers that say nothing.
-        self._tally.requests, self._tally.saved = map(max, self._of_jobs, self._of_chords)
 
     def _count(self, job: _TrackedJob, requests: int, saved: int) -> None:
-        self._of_jobs[0] += requests - job.requests
-        self._of_jobs[1] += saved - job.saved
+        self._tally.requests += requests - job.requests
+        self._tally.saved += saved - job.saved
         job.requests, job.saved = requests, saved
 
     def _ended(self, job_id: str, outcome: JobOutcome) -> None:
@@ -173,6 +178,9 @@ class Dispatcher:
             self._finish(job, outcome)
         elif job.stored is None:
             self._storing[job_id] = job
+            # The breaker learns of a failure only once that is stored.
+            wait_s = 2 * GATHER_S if outcome.error is None else 0.0
+            self._store_by[job_id] = self._clock.monotonic() + wait_s
         else:
             self._stored(job, job.stored)
 

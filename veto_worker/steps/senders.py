@@ -1,15 +1,18 @@
 """Turning a step's jobs into Celery messages."""
 
+import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from celery import chord
+from celery import uuid
 
 from veto_core.episode import EpisodeKey
 from veto_core.storage.store import RunStore
 from veto_worker.broker import Broker
 from veto_worker.messages import EpisodeMessage, JobHeader, StepHeader
-from veto_worker.queue_names import EPISODES, RUN_EPISODE, SCORING, TALLY_CHORD
+from veto_worker.queue_names import EPISODES, RUN_EPISODE, SCORING, STORE_FINISHED
+from veto_worker.step_channel import GATHER_S
 
 
 @dataclass
@@ -30,7 +33,10 @@ class TaskSender:
 
 @dataclass
 class ChordSender:
-    """One chord of as many episodes as there are free slots, so none waits for a straggler."""
+    """Chords whose episodes leave one by one, each when a slot is free, and are stored together.
+
+    Celery's `chord()` sends all of a chord at once, so here its tasks are marked as members.
+    """
 
     broker: Broker
     store: RunStore
@@ -38,17 +44,31 @@ class ChordSender:
     message_for: Callable[[EpisodeKey, JobHeader, int], EpisodeMessage]
     """It also gets the number of the attempt."""
     queue: str = EPISODES
+    _sent_at: deque[float] = field(default_factory=deque, init=False)
+    _places: deque[tuple[str, int]] = field(default_factory=deque, init=False)
+    """Those still free in the latest chord: its id, and a number within it."""
 
     def send(self, jobs: dict[str, EpisodeKey]) -> None:
-        app, episodes = self.broker.celery, []
+        app, sitting = self.broker.celery, self.common["sitting"]
+        body = app.signature(STORE_FINISHED, ({"sitting": sitting},), queue=SCORING, immutable=True)
         attempts = self.store.next_attempts(list(jobs.values()))
+        self._sent_at += [now := time.monotonic()] * len(jobs)
+        while self._sent_at[0] < now - GATHER_S:
+            self._sent_at.popleft()
         for (job_id, key), attempt in zip(jobs.items(), attempts, strict=True):
             message = self.message_for(key, _header(self.common, job_id, key), attempt)
-            options = {"queue": self.queue, "argsrepr": key.shown, "kwargsrepr": ""}
-            episodes.append(app.signature(RUN_EPISODE, (message,), options=options))
-        body = app.signature(TALLY_CHORD, (self.common["sitting"],), options={"queue": SCORING})
+            message["gathered"] = True
+            if not self._places:
+                self._open_chord(len(self._sent_at))
+            chord_id, index = self._places.popleft()
+            member = {"chord": body, "group_id": chord_id, "group_index": index}
+            self.broker.send(RUN_EPISODE, message, self.queue, key.shown, **member)
+
+    def _open_chord(self, size: int) -> None:
+        chord_id = uuid()
         with self.broker.reached():
-            chord(episodes, body, app=app).apply_async()
+            self.broker.celery.backend.set_chord_size(chord_id, size)
+        self._places += [(chord_id, index) for index in range(size)]
 
 
 def _header(common: StepHeader, job_id: str, key: EpisodeKey) -> JobHeader:

@@ -109,7 +109,10 @@ def _have_stored(job: Job[EpisodeMessage], played: Episode | AttackRecord) -> No
         result["episode"] = played.to_json()
     else:
         result["attack"] = played.to_json()
-    patiently(lambda: job.state.broker.send(STORE_EPISODE, result, SCORING, played.key.shown))
+    if message.get("gathered"):
+        patiently(lambda: job.state.channel.hand_in(result))
+    else:
+        patiently(lambda: job.state.broker.send(STORE_EPISODE, result, SCORING, played.key.shown))
 
 
 def _adapter(job: Job[EpisodeMessage], benchmark: str) -> Adapter:

@@ -1,8 +1,9 @@
-"""A scoring worker's jobs: store, tally, label, replay and report."""
+"""A scoring worker's jobs: store, label, replay and report."""
 
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from veto_core.attacker import AttackRecord
@@ -30,24 +31,35 @@ from veto_worker.work.running_jobs import Job, attempt, patiently
 _WritingJob = Job[LabelMessage] | Job[ReplayMessage]
 
 
+def store_finished(channel: StepChannel, runs_dir: Path) -> None:
+    """A chord's body: store its episodes, and any others of the step that have finished by now."""
+    with suppress(Unreachable):
+        if results := channel.take_finished():
+            _store(channel, runs_dir, results)
+
+
 def store_episode(broker: Broker, runs_dir: Path, message: StoreMessage) -> None:
-    """Safe to deliver twice: the store keeps the first finished episode of each key."""
+    _store(StepChannel(broker, message["sitting"]), runs_dir, [message])
 
-    def put() -> JobOutcome:
-        store, _ = redeem(runs_dir, message["run"], message["secret"])
-        if "attack" in message:
-            store.put_attack(AttackRecord.from_json(message["attack"]))
-        else:
-            store.put(Episode.from_json(message["episode"]))
-        return JobOutcome()
 
-    outcome = attempt(put)
-    channel = StepChannel(broker, message["sitting"])
-    patiently(lambda: channel.tell(JobEvent.STORED, message["job"], vars(outcome)))
+def _store(channel: StepChannel, runs_dir: Path, results: list[StoreMessage]) -> None:
+    """Each by itself, so that one that cannot be stored takes no other with it."""
+    outcomes = {result["job"]: attempt(partial(_put, runs_dir, result)) for result in results}
+    patiently(lambda: channel.tell_stored(outcomes))
+
+
+def _put(runs_dir: Path, result: StoreMessage) -> JobOutcome:
+    """Safe to do twice: the store keeps the first finished episode of each key."""
+    store, _ = redeem(runs_dir, result["run"], result["secret"])
+    if "attack" in result:
+        store.put_attack(AttackRecord.from_json(result["attack"]))
+    else:
+        store.put(Episode.from_json(result["episode"]))
+    return JobOutcome()
 
 
 def tally_chord(broker: Broker, counts: list[RequestCounts], channel_id: str) -> None:
-    """Add up the requests that a chord's episodes made and saved."""
+    """Add up the requests that a chord's episodes made and saved, for an earlier release."""
     with suppress(Unreachable):
         StepChannel(broker, channel_id).tell(JobEvent.TALLY, *map(sum, zip(*counts, strict=True)))
 
