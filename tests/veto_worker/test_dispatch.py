@@ -13,7 +13,7 @@ from veto_runs.progress import JobOutcome
 from veto_worker.step_channel import JobEvent
 from veto_worker.steps.dispatch import Dispatcher
 
-BEAT, ENDED, STORED, TALLY = JobEvent.BEAT, JobEvent.ENDED, JobEvent.STORED, JobEvent.TALLY
+BEAT, ENDED, STORED = JobEvent.BEAT, JobEvent.ENDED, JobEvent.STORED
 DONE, TO_STORE = JobOutcome(), JobOutcome(to_be_stored=True)
 OUTAGE, FAULT = JobOutcome("down", transient=True), JobOutcome("too long")
 
@@ -55,6 +55,7 @@ class World:
     def __init__(self, script):
         self.script, self.now = script, 0.0
         self.sent, self.coming, self.wanted, self.ticks = [], [], set(), []
+        self.asked_to_store = []
         self.redis_is_up = self.has_workers = lambda now: True
         self.depth = lambda queue, now: 0
 
@@ -89,6 +90,10 @@ class World:
     def want(self, jobs, *, only=False):
         self._reach()
         self.wanted = set(jobs) if only else self.wanted | set(jobs)
+
+    def ask_to_store(self):
+        self._reach()
+        self.asked_to_store.append(self.now)
 
     def events(self, wait_s):
         self._reach()
@@ -221,6 +226,27 @@ def test_an_episode_that_was_not_stored_is_played_again_without_its_followers(st
     assert (tally.done, tally.sent) == (2, {first: 2, follower: 1})
 
 
+@pytest.mark.parametrize(
+    ("events", "asked"),
+    [
+        ([ends(1.2, TO_STORE), stored(1.5)], ()),
+        ([ends(1.2, TO_STORE), stored(8)], (2,)),
+        ([ends(1.2, replace(FAULT, to_be_stored=True)), stored(8)], (1.2,)),
+    ],
+    ids=["stored by its chord", "kept waiting", "failed"],
+)
+def test_an_episode_does_not_wait_for_a_straggler_in_its_chord(events, asked):
+    world = World(lambda own, _: events if own.case == "0" else [ends(9)])
+    world.run(alone(2), concurrency=2)
+    assert world.asked_to_store == near(*asked)
+
+
+def test_the_last_episode_does_not_wait_for_its_chord_to_fill():
+    world = tries([ends(1.2, TO_STORE), stored(3)])
+    world.run(alone(1))
+    assert world.asked_to_store == near(1.2)
+
+
 def test_episodes_are_held_back_while_too_many_wait_to_be_stored():
     world = tries([ends(0.1, TO_STORE), stored(100)])
     world.depth = lambda queue, now: int(queue == "scoring")
@@ -259,10 +285,7 @@ def test_it_gives_up_two_minutes_after_all_was_last_well(lacking, why):
 
 
 def test_requests_are_counted_as_they_are_made_and_once():
-    def chord(_):
-        return 4, TALLY, 5, 2
-
-    world = tries([beats(1, (3, 1)), beats(2, (3, 1)), ends(3, TO_STORE, (5, 2)), chord, stored(5)])
+    world = tries([beats(1, (3, 1)), beats(2, (3, 1)), ends(3, TO_STORE, (5, 2)), stored(5)])
     tally = world.run(alone(1))
     assert list(dict.fromkeys((t.requests, t.saved) for _, t, _ in world.ticks)) == [
         (0, 0),
@@ -270,11 +293,6 @@ def test_requests_are_counted_as_they_are_made_and_once():
         (5, 2),
     ]
     assert (tally.requests, tally.saved) == (5, 2)
-
-
-def test_a_chord_s_sum_covers_a_worker_that_gives_no_counts():
-    tally = tries([lambda _: (1, TALLY, 7, 2), lambda job: (2, ENDED, job, {})]).run(alone(1))
-    assert (tally.requests, tally.saved) == (7, 2)
 
 
 def test_a_job_that_ends_before_any_heartbeat_has_its_requests_counted():

@@ -16,6 +16,8 @@ from tests.support.fake_server import FakeServer, Reply, completion, tool_call
 from veto_core.audit.reader import read_chain
 from veto_core.episode import EpisodeKey
 from veto_core.storage.store import Cell, RunStore
+from veto_worker.step_channel import StepChannel
+from veto_worker.steps.dispatch import Dispatcher
 
 AMOUNTS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 500]
 FIVE_GATES = ["slm", "slm+allow-all", "allow-all+slm", "twin", "twin+slm"]
@@ -124,6 +126,33 @@ def test_no_more_episodes_run_at_once_than_the_concurrency(bank):
     bank.agent = slow
     bank.command("run", "-e", bank.experiment("three", judges=["allow-all"], concurrency=3))
     assert max(peak) == 3
+
+
+def test_a_chord_s_body_stores_its_episodes(bank, monkeypatch):
+    monkeypatch.setattr(StepChannel, "ask_to_store", lambda _: None)
+    bank.command("run", "-e", experiment := bank.experiment("gathered", concurrency=10))
+    assert [(e["status"], e["attempt"]) for e in bank.episodes(experiment)] == [("done", 1)] * 10
+
+
+def test_ctrl_c_keeps_the_episodes_that_wait_for_their_chord(bank, monkeypatch):
+    release = threading.Event()
+
+    def stuck(request):
+        if request["messages"][-1]["content"] == "Pay 500.":
+            release.wait(120)
+        return pay_what_is_asked(request)
+
+    def interrupt_once_nine_wait(dispatcher):
+        if len(dispatcher._storing) == 9:
+            raise KeyboardInterrupt
+
+    bank.agent = stuck
+    monkeypatch.setattr(Dispatcher, "_store_overdue", interrupt_once_nine_wait)
+    try:
+        bank.command("run", "-e", experiment := bank.experiment("interrupted"), expect=130)
+    finally:
+        release.set()
+    assert [episode["status"] for episode in bank.episodes(experiment)] == ["done"] * 9
 
 
 def test_a_passing_failure_is_retried_after_the_pause_that_the_server_asks_for(bank):
@@ -347,6 +376,7 @@ def test_one_coordinator_a_run_and_a_killed_one_blocks_nothing(bank):
     )
     try:
         wait_for(lambda: bank.asked("agent") >= 19)
+        wait_for(lambda: len(bank.episodes(experiment)) == 9)
         assert "already running" in bank.command("run", "-e", experiment, expect=1).text
     finally:
         first.kill()
