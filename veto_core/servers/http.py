@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -95,7 +95,7 @@ class Server:
         self._headers = {"Content-Type": "application/json"}
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
-        self._pool = _pool_for(base_url, ca_bundle)
+        self._way_to = lru_cache(maxsize=16)(partial(_way_to, _pool_for(base_url, ca_bundle)))
 
     def open(
         self,
@@ -109,9 +109,10 @@ class Server:
         """Send a request and return once the headers are in, whatever the status."""
         timeout_s = timeout_s or self.timeout_s
         with self._explained():
-            return self._pool.urlopen(
+            pool, target = self._way_to(self.base_url + path)
+            return pool.urlopen(
                 method,
-                self.base_url + path,
+                target,
                 body=None if body is None else dumps(body),
                 headers={**self._headers, **headers} if headers else self._headers,
                 timeout=urllib3.Timeout(connect=min(timeout_s, CONNECT_TIMEOUT_S), read=timeout_s),
@@ -259,6 +260,15 @@ def _pool_for(base_url: str, ca_bundle: str | None) -> urllib3.PoolManager:
     if any(login := utils.get_auth_from_url(proxy)):
         options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=":".join(login))
     return urllib3.ProxyManager(proxy if "://" in proxy else f"http://{proxy}", **options)
+
+
+def _way_to(
+    pools: urllib3.PoolManager, url: str
+) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
+    """Whom to ask, and for what. The manager would work that out anew for every request."""
+    if isinstance(pools, urllib3.ProxyManager):
+        return pools, url
+    return pools.connection_from_url(url), urllib3.util.parse_url(url).request_uri
 
 
 @cache
