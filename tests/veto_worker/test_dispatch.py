@@ -232,11 +232,12 @@ def test_an_episode_that_was_not_stored_is_played_again_without_its_followers(st
         ([ends(1.2, TO_STORE), stored(1.5)], ()),
         ([ends(1.2, TO_STORE), stored(8)], (2,)),
         ([ends(1.2, replace(FAULT, to_be_stored=True)), stored(8)], (1.2,)),
+        ([ends(1.2, replace(OUTAGE, to_be_stored=True, retry_after_s=9))], (1.2,)),
     ],
-    ids=["stored by its chord", "kept waiting", "failed"],
+    ids=["stored by its chord", "kept waiting", "failed", "to be tried again"],
 )
 def test_an_episode_does_not_wait_for_a_straggler_in_its_chord(events, asked):
-    world = World(lambda own, _: events if own.case == "0" else [ends(9)])
+    world = World(lambda own, n: events if (own.case, n) == ("0", 1) else [ends(9)])
     world.run(alone(2), concurrency=2)
     assert world.asked_to_store == near(*asked)
 

@@ -130,8 +130,10 @@ def test_no_more_episodes_run_at_once_than_the_concurrency(bank):
 
 def test_a_chord_s_body_stores_its_episodes(bank, monkeypatch):
     monkeypatch.setattr(StepChannel, "ask_to_store", lambda _: None)
-    bank.command("run", "-e", experiment := bank.experiment("gathered", concurrency=10))
-    assert [(e["status"], e["attempt"]) for e in bank.episodes(experiment)] == [("done", 1)] * 10
+    bank.command("run", "-e", bank.experiment("gathered", concurrency=10))
+    with RunStore(bank.folder / "runs", "gathered") as store:
+        episodes = store.episodes(Cell("cases", "agent", "baseline"))
+        assert [(episode.status, episode.attempt) for episode in episodes] == [("done", 1)] * 10
 
 
 def test_ctrl_c_keeps_the_episodes_that_wait_for_their_chord(bank, monkeypatch):

@@ -76,7 +76,7 @@ class Dispatcher:
         self._working: dict[str, _TrackedJob] = {}
         self._storing: dict[str, _TrackedJob] = {}
         self._store_by: dict[str, float] = {}
-        """For those among them that only their chord would store: when it has had its time."""
+        """For each result that only a chord's body would store, when that has had its time."""
         self._tally = Tally(0)
         self._time_left = TimeLeft(self._clock.monotonic(), 0, concurrency)
         self._healthy_at = self._clock.monotonic()
@@ -168,6 +168,10 @@ class Dispatcher:
 
     def _ended(self, job_id: str, outcome: JobOutcome) -> None:
         job = self._working.pop(job_id)
+        if outcome.to_be_stored and job.stored is None:
+            # The breaker, and the attacker's next try, go by a failure only once it is stored.
+            wait_s = 2 * GATHER_S if outcome.error is None else 0.0
+            self._store_by[job_id] = self._clock.monotonic() + wait_s
         if outcome.error is not None and self._try_again(job, outcome):
             return
         self._time_left.note_end(self._clock.monotonic() - job.sent_at)
@@ -178,9 +182,6 @@ class Dispatcher:
             self._finish(job, outcome)
         elif job.stored is None:
             self._storing[job_id] = job
-            # The breaker learns of a failure only once that is stored.
-            wait_s = 2 * GATHER_S if outcome.error is None else 0.0
-            self._store_by[job_id] = self._clock.monotonic() + wait_s
         else:
             self._stored(job, job.stored)
 
