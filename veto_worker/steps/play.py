@@ -71,6 +71,7 @@ def send_episodes(
             "seed": plan.experiment.seed,
             "proxy_url": proxy_url,
             "timeout_s": timeout_s,
+            "gathered": True,
         }
 
     with run.ticket(settings) as access:

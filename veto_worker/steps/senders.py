@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from celery import uuid
 
 from veto_core.episode import EpisodeKey
+from veto_core.formats.jsonio import Json
 from veto_core.storage.store import RunStore
 from veto_worker.broker import Broker
 from veto_worker.messages import EpisodeMessage, JobHeader, StepHeader
@@ -57,11 +58,10 @@ class ChordSender:
             self._sent_at.popleft()
         for (job_id, key), attempt in zip(jobs.items(), attempts, strict=True):
             message = self.message_for(key, _header(self.common, job_id, key), attempt)
-            message["gathered"] = True
             if not self._places:
                 self._open_chord(len(self._sent_at))
             chord_id, index = self._places.popleft()
-            member = {"chord": body, "group_id": chord_id, "group_index": index}
+            member: Json = {"chord": body, "group_id": chord_id, "group_index": index}
             self.broker.send(RUN_EPISODE, message, self.queue, key.shown, **member)
 
     def _open_chord(self, size: int) -> None:
