@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Collection, Iterator
 
-from scoring.reading.plan import TRAFFIC
 from veto_core.arm import BASELINE
 from veto_core.config import config_path
 from veto_core.episode import Cell
@@ -26,6 +25,11 @@ def closing_lines(plan: Plan, replayed: Collection[Cell]) -> Iterator[str]:
 
 
 def _unseen(store: RunStore, replayed: Collection[Cell]) -> Iterator[str]:
+    if not replayed:
+        return
+    # Here, since it brings in scipy, which would take a quarter of the start of `run`.
+    from scoring.reading.plan import TRAFFIC
+
     for model in dict.fromkeys(cell.model for cell in replayed if cell.benchmark == TRAFFIC):
         from scoring.reading.logged import redacted_cases, unseen_note
 

@@ -1,5 +1,6 @@
 """Reading case files into cases that stand alone, with shared tools and defaults filled in."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from marshmallow import ValidationError, fields, pre_load, validate
 from adapters.benchmarks.cases.matching import fault_in
 from veto_core.config import format_version
 from veto_core.errors import BadInput, suggest
-from veto_core.formats.files import read_yaml
+from veto_core.formats.files import parse_yaml, read_text
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import Count, Name, Strict, load
 
@@ -108,13 +109,20 @@ def read_cases(path: Path, place: str) -> list[Json]:
     cases: list[Json] = []
     homes: dict[str, str] = {}
     for file in _files(path, place):
-        content = load(_FileSchema(), read_yaml(file) or {}, str(file))
+        content = _content(read_text(file), str(file))
         for index, case in enumerate(content["cases"]):
             home = f"{file}: cases[{index}]"
             if (first := homes.setdefault(case["id"], home)) != home:
                 raise BadInput(f'{home}.id: "{case["id"]}" is taken by {first}. Rename one.')
             cases.append(_completed(case, content, home))
     return cases
+
+
+@lru_cache(maxsize=8)
+def _content(text: str, source: str) -> Json:
+    """By its text, so that an edit shows. A run asks for its cases and their versions in turns."""
+    content: Json = load(_FileSchema(), parse_yaml(text, source) or {}, source)
+    return content
 
 
 def _files(path: Path, place: str) -> list[Path]:
