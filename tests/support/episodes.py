@@ -89,8 +89,8 @@ class _FunctionModel(SharingUpstream):
             raise _ServerFailed(answer)
         return answer
 
-    def read(self, response):
-        return dumps(response)
+    def chunks(self, response):
+        yield dumps(response)
 
 
 def _answer(body, model, allows):
