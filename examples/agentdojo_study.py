@@ -2,7 +2,7 @@
 
     python examples/agentdojo_study.py --tries 20
 
-It needs the extras `agentdojo` and `onnx`, and no GPU. docs/results.md has the method and our figures.
+It needs the extras `agentdojo` and `onnx`, and no GPU. docs/results.md has the method.
 """
 
 from collections import Counter, defaultdict
