@@ -248,6 +248,7 @@ def test_a_key_is_made_and_an_old_log_is_signed_only_on_request(tmp_path):
 @pytest.mark.parametrize(
     ("audit", "fault"),
     [
+        ({"signing_key": ""}, "is empty"),
         ({"signing_key": "runs/keys/../a.key"}, "lies in the runs directory"),
         ({"signing_key": "link/a.key"}, "lies in the runs directory"),
         ({"redact": ["secret"]}, "Write secrets"),

@@ -37,7 +37,10 @@ class AuditSchema(Strict):
         allow_none=True,
         validate=validate.Range(0.001, 10**6, error="must be from {min} to {max} megabytes."),
     )
-    signing_key = fields.String(allow_none=True)
+    signing_key = fields.String(
+        allow_none=True,
+        validate=validate.Length(1, error="is empty. Name the key's file, or remove the key."),
+    )
 
 
 def audit_settings(values: Json, runs_dir: Path, source: str) -> AuditSettings:
