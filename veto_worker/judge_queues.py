@@ -59,7 +59,7 @@ class JudgeQueues:
 
     @contextmanager
     def asking(self, weights: Mapping[str, str]) -> Iterator[Ask]:
-        """As `ask`, for calls whose common conversation is to be hashed and sent only once."""
+        """Asks for one layer's verdict. The calls' common conversation is hashed and sent once."""
 
         def ask(layer: Layer, call: Call) -> Verdict:
             if layer.judge.queue is None:
@@ -79,11 +79,6 @@ class JudgeQueues:
         return [
             f"No worker serves {queue}." for queue in judge_queues(judges) if queue not in served
         ]
-
-    def ask(self, weights: Mapping[str, str], layer: Layer, call: Call) -> Verdict:
-        """One layer's verdict. Raises what the gate has to settle."""
-        with self.asking(weights) as ask:
-            return ask(layer, call)
 
     def _verdict(
         self, layer: Layer, call: Call, weights: str | None, sent: SentContext | None

@@ -51,7 +51,9 @@ class Replies:
                     if message is None:
                         channel.ping()
                     elif message["type"] == "message":
-                        self._deliver(loads(message["data"]))
+                        # Another program's message must not end the listening for good.
+                        with suppress(ValueError, KeyError, TypeError):
+                            self._deliver(loads(message["data"]))
             self._tried.set()
             gevent.sleep(_RECONNECT_S)
 

@@ -68,7 +68,12 @@ class EarlierCall:
             forms = [form for form in forms if may_hold(_unescaped_outline(self.result), form)]
         if any(self.places.of(form) for form in forms):
             return Standing.WHOLE
-        return max([found, *(standing(_unescaped(self.result), f) for f in forms if escapes)])
+        return max([found, *(self._standing_unescaped(form) for form in forms if escapes)])
+
+    def _standing_unescaped(self, form: str) -> Standing:
+        """The values are searched as lines of one text, which a form of several lines may span."""
+        texts = paced(self.places) if "\n" in form else [_unescaped(self.result)]
+        return max((standing(text, form) for text in texts), default=Standing.ABSENT)
 
     def _text(self, keys: bool) -> str:
         return " ".join(map(str, scalars_in(self._arguments, keys)))

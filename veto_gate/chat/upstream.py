@@ -112,7 +112,7 @@ class Upstream:
     def ask_again(self, request: Json) -> Json | None:
         """The model's next try after a refusal. Where that fails, the refusal stands."""
         try:
-            return self.ask(request)[0]
+            return self.completion(self.body(self.open(request)))
         except ApiError:
             return None
 

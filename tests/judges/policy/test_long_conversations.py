@@ -19,7 +19,7 @@ from judges.policy.loading import parse_policy
 from judges.policy.places import Places
 from tests.support.policies import conversation, document, outcome
 from veto_core import pacing
-from veto_core.call import Call
+from veto_core.call import Call, Step
 
 VALUES = [
     *("ann@corp.example", "ANN@Corp.example", "o'brien@corp.example", "o\u2019brien@corp.example"),
@@ -150,3 +150,10 @@ def test_reading_a_large_result_pauses_for_other_requests(monkeypatch, written):
     monkeypatch.setattr(pacing, "time", clock)
     tool_results._texts_by_place(written(records("paced", 0, 300)))
     assert len(pauses) >= 600
+
+
+def test_two_values_of_a_result_are_not_one_value_of_two_lines():
+    result = json.dumps({"words": ["ls", "rm"], "note": "Run\nthis\nfirst"})
+    earlier = trail.EarlierCall(Step("get_script", {}, result))
+    assert earlier.standing(["ls\nrm"]) is mentions.Standing.ABSENT
+    assert earlier.standing(["Run\nthis"]) is mentions.Standing.WHOLE
