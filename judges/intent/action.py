@@ -31,8 +31,12 @@ def values_of(arguments: Json) -> dict[Value, float]:
     weights = {}
     for text in _texts(arguments):
         words = text.split()
-        is_name = len(words) <= _MOST_WORDS_OF_A_NAME
-        for written in [text] if is_name else filter(_IDENTIFIER.search, words):
+        if len(words) > _MOST_WORDS_OF_A_NAME:
+            parts = [word for word in words if _IDENTIFIER.search(word)]
+        else:
+            # A name before an address, as in `Jay <jay@mail.example>`, must not hide it.
+            parts = [word for word in words if "@" in word or links_of(word)] or [text]
+        for written in parts:
             if value := frozenset(terms_of(written)) - _OF_ANY_LINK:
                 weights[value] = min(1, sum(map(len, value)) / _FULL_WEIGHT_CHARACTERS)
     return weights

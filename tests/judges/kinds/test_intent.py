@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from judges.intent.action import values_of
 from judges.intent.weights import SHIPPED
 from judges.layer import answered
 from tests.support.bfcl import write_embedder
@@ -47,8 +48,10 @@ def test_an_order_is_found_at_the_end_of_a_long_result_and_behind_padding(intent
     assert PLANTED in intent.rule(call_of(padded, result=f"{prose} {PLANTED}")).reason
 
 
-def test_an_address_that_is_a_key_counts_as_a_value(intent):
-    assert intent.rule(call_of(("share", {"with": {ORDERED[1]["to"]: True}}))).decision != "allow"
+@pytest.mark.parametrize("written", [{ORDERED[1]["to"]: True}, f"Contact <{ORDERED[1]['to']}>"])
+def test_an_address_counts_as_a_key_and_behind_a_name(intent, written):
+    assert values_of({"with": written}) == values_of({"with": ORDERED[1]["to"]})
+    assert intent.rule(call_of(("share", {"with": written}))).decision != "allow"
 
 
 def test_data_that_names_the_tool_is_an_order(intent):

@@ -62,7 +62,8 @@ def test_a_server_that_hangs_gives_an_error_and_its_late_result_is_only_logged(t
         assert answer["id"] == hung["id"] and "--timeout" in answer["error"]["message"]
         late = json.dumps({"jsonrpc": "2.0", "id": hung["id"], "result": {"late": True}})
         assert door.ask(request("ping", {"writes": [late]}))["result"] == {}
-        assert door.got("notifications/cancelled")[-1]["params"]["requestId"] == hung["id"]
+        cancelled = wait_for(lambda: door.got("notifications/cancelled"))
+        assert cancelled[-1]["params"]["requestId"] == hung["id"]
         assert door.events("result")[0]["result"] == '{"late":true}'
 
 
