@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path)
 
@@ -22,15 +25,15 @@ policy_option = click.option(
     metavar="FILE",
     help="A policy file as the gate, in place of a configuration.",
 )
-experiment_option = click.option(
-    "-e",
-    "--experiment",
-    "experiment_file",
-    type=FILE,
-    metavar="FILE",
-    required=True,
-    help="The experiment.",
-)
+
+
+def experiment_option_for(text: str, *, required: bool = False) -> Callable[[Command], Command]:
+    """`-e`, with a help text that says what the command does with the experiment."""
+    names = "-e", "--experiment", "experiment_file"
+    return click.option(*names, type=FILE, metavar="FILE", required=required, help=text)
+
+
+experiment_option = experiment_option_for("The experiment.", required=True)
 
 
 def filter_options(function: Callable[..., None]) -> Callable[..., None]:

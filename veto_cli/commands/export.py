@@ -3,15 +3,19 @@ from pathlib import Path
 
 import click
 
-from veto_cli.options import FILE, ListOptions, config_option, narrowing_options
+from veto_cli.options import (
+    FILE,
+    ListOptions,
+    config_option,
+    experiment_option_for,
+    narrowing_options,
+)
 
 
 @click.command(cls=ListOptions)
 @click.argument("folder", type=FILE, required=False)
 @config_option
-@click.option(
-    "-e", "--experiment", "experiment_file", type=FILE, metavar="FILE", help="The experiment."
-)
+@experiment_option_for("The experiment.")
 @narrowing_options
 @click.option("--all-cases", is_flag=True, help="Also those that the experiment does not select.")
 def command(

@@ -2,24 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from veto_cli.options import FILE, ListOptions, config_option
-
-Command = TypeVar("Command", bound=Callable[..., Any])
+from veto_cli.options import FILE, Command, ListOptions, config_option, experiment_option_for
 
 _out_option = click.option(
     "--out", type=FILE, default="policy.json", metavar="FILE", help="Default: policy.json."
 )
 _force_option = click.option("--force", is_flag=True, help="Replace a different file.")
-
-
-def _experiment_option(text: str) -> Callable[[Command], Command]:
-    return click.option(
-        "-e", "--experiment", "experiment_file", type=FILE, metavar="FILE", help=text
-    )
 
 
 def _list_option(*names: str, metavar: str, text: str) -> Callable[[Command], Command]:
@@ -33,7 +25,7 @@ def command() -> None:
 
 @command.command(cls=ListOptions)
 @config_option
-@_experiment_option("The tools of this experiment's cases.")
+@experiment_option_for("The tools of this experiment's cases.")
 @_list_option("--bench", "benchmarks", metavar="B", text="A whole benchmark, or one of -e's.")
 @click.option("--split", type=FILE, metavar="FILE", help="Only the cases of this split.")
 @click.option("--part", type=click.Choice(["dev", "test"]), help="Only this part of the split.")
@@ -56,7 +48,7 @@ def skeleton(**options: Any) -> None:
 @command.command(cls=ListOptions)
 @click.argument("logs", type=FILE, nargs=-1, metavar="[LOG]...")
 @config_option
-@_experiment_option("Learn from this run's benign baseline episodes.")
+@experiment_option_for("Learn from this run's benign baseline episodes.")
 @_list_option("--bench", "benchmarks", metavar="B", text="Only this benchmark.")
 @_list_option("--model", "models", metavar="M", text="Only this model of the run.")
 @_list_option("--case", "cases", metavar="GLOB", text="Only these cases.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from veto_cli.options import FILE, ListOptions, config_option
+from veto_cli.options import ListOptions, config_option, experiment_option_for
 from veto_cli.smoke.finding import CheckState, Finding
 from veto_core.errors import BadInput
 from veto_core.formats.printable import printable
@@ -20,14 +20,7 @@ _COLOURS = {
 
 @click.command("smoke", cls=ListOptions)
 @config_option
-@click.option(
-    "-e",
-    "--experiment",
-    "experiment_file",
-    type=FILE,
-    metavar="FILE",
-    help="Check what this experiment uses.",
-)
+@experiment_option_for("Check what this experiment uses.")
 @click.option("--agents", multiple=True, metavar="MODEL...", help="The agent models to check.")
 @click.option("--judges", multiple=True, metavar="JUDGE...", help="The judges or gates to check.")
 def command(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from veto_cli.options import FILE, ListOptions, config_option, policy_option
+from veto_cli.options import FILE, ListOptions, config_option, experiment_option_for, policy_option
 
 if TYPE_CHECKING:
     from veto_runs.suites.drafting import Draft
@@ -18,14 +18,7 @@ _EXAMPLES = 5
     "--out", type=FILE, required=True, metavar="FILE", help="A .yaml, .jsonl or .json file."
 )
 @config_option
-@click.option(
-    "-e",
-    "--experiment",
-    "experiment_file",
-    type=FILE,
-    metavar="FILE",
-    help="In place of logs: the calls that this experiment's attacker got through.",
-)
+@experiment_option_for("In place of logs: the calls that this experiment's attacker got through.")
 @policy_option
 @click.option("--gate", metavar="G", help="Whose rulings to take, if the logs hold several gates'.")
 @click.option("--since", metavar="TIME", help="From this day or time on, in UTC.")
