@@ -37,6 +37,7 @@ _PARTS = {
     "memory": answer_memory.measure,
     "audit": audit.measure,
     "long-log": long_logs.measure,
+    "long-suite": long_logs.suite,
     "long-import": long_logs.importing,
     "long-rules": long_conversations.processor_time,
     "long-waits": long_conversations.other_clients,

@@ -1,5 +1,6 @@
 """One row of the results."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 
@@ -19,6 +20,9 @@ class Finding:
         return f"| {' | '.join(cells)} |"
 
 
+Costs = dict[str, tuple[float, float]]
+"""The seconds and the peak MB of each step."""
+
 HEADER = "| what | vetobench | beside | result | target | reached |\n|---|---|---|---|---|---|"
 
 
@@ -31,3 +35,16 @@ def at_least(what: str, ours: float, peer: str, theirs: float, times: float, uni
 def at_most(what: str, ours: float, peer: str, theirs: float, part: int, unit: str) -> Finding:
     figures = f"{ours:,.1f}{unit}", f"{peer}: {theirs:,.1f}{unit}"
     return Finding(what, *figures, f"1/{theirs / ours:.1f}", f"1/{part}", ours * part <= theirs)
+
+
+def beside_a_tenth(what: str, tenth: Costs, whole: Costs) -> Iterator[Finding]:
+    for step, (seconds, megabytes) in whole.items():
+        ratio = seconds / tenth[step][0]
+        yield Finding(
+            f"{what}: {step}",
+            f"{seconds:.1f} s, {megabytes:.0f} MB",
+            f"a tenth: {tenth[step][0]:.1f} s, {tenth[step][1]:.0f} MB",
+            f"{ratio:.1f} times",
+            "12 times, 1 GB",
+            ratio <= 12 and megabytes < 1000,
+        )

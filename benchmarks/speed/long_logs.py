@@ -1,43 +1,66 @@
 """The commands that read a scheduled agent's log: one prompt, and no session header."""
 
+import hashlib
 import os
 import subprocess
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
 
 import vetobench
 from benchmarks.rig.site import VETOBENCH, Site
-from benchmarks.speed.finding import Finding
+from benchmarks.speed.finding import Costs, Finding, beside_a_tenth
+from veto_core.audit.chain import Head, format_head, head_path
 from veto_core.audit.events import result_event
 from veto_core.audit.past_calls import messages_of
 from veto_core.audit.reader import read_chain
-from veto_core.audit.writer import AuditLog
 from veto_core.call import Context, Step
 from veto_core.formats.files import write_whole
 from veto_core.formats.jsonio import Json, dumps
 
 _CALLS = 1_000_000
+_IN_SUITE = 100_000
 _IMPORTED = 50_000
 _PROMPT = "Pay the next open invoice, and tell books@corp.example."
 _WRITERS_OWN = ("schema", "seq", "timestamp", "prev_hash", "hash")
+_NOT_IN_V2 = ("earlier_calls", "sees_context")
 
 
 def measure(site: Site, peers: Path, calls: int = _CALLS) -> Iterator[Finding]:
-    tenth, whole = (_costs(site, size) for size in (calls // 10, calls))
-    yield from _findings(calls, tenth, whole)
+    for version in (2, 3):
+        tenth, whole = (_policy_costs(site, size, version) for size in (calls // 10, calls))
+        yield from beside_a_tenth(f"{calls:,} calls in a v{version} log", tenth, whole)
+
+
+def suite(site: Site, peers: Path, calls: int = _IN_SUITE) -> Iterator[Finding]:
+    tenth, whole = (_suite_costs(site, size) for size in (calls // 10, calls))
+    yield from beside_a_tenth(f"{calls:,} calls", tenth, whole)
 
 
 def importing(site: Site, peers: Path, calls: int = _IMPORTED) -> Iterator[Finding]:
-    costs = []
-    for size in (calls // 10, calls):
-        experiment = site.experiment(f"traffic-{size}", benchmarks={"traffic": {}})
-        log = str(write_log(site.folder, size))
-        costs.append({"import": _cost(site, "import", "-e", experiment, log)})
-    yield from _findings(calls, *costs)
+    tenth, whole = (_import_costs(site, size) for size in (calls // 10, calls))
+    yield from beside_a_tenth(f"{calls:,} calls", tenth, whole)
 
 
-def write_log(folder: Path, calls: int) -> Path:
+def write_log(folder: Path, calls: int, version: int = 3) -> Path:
+    """Version 2 is the first release's, which does not say where a conversation starts."""
+    path, head = folder / f"scheduled-v{version}-{calls}.jsonl", Head()
+    left_out = _WRITERS_OWN + (_NOT_IN_V2 if version == 2 else ())
+    with path.open("wb") as log:
+        for event in _events(folder, calls):
+            # The writer knows only today's version.
+            record: Json = {"schema": f"vetobench/v{version}", "seq": head.seq + 1}
+            record["timestamp"] = datetime.now(UTC).isoformat(timespec="microseconds")
+            record |= {key: value for key, value in event.items() if key not in left_out}
+            body = dumps(record | {"prev_hash": head.hash})[:-1]
+            head = Head(head.seq + 1, hashlib.sha256(body).hexdigest())
+            log.write(body + head.line_ending)
+    head_path(path).write_bytes(format_head(head))
+    return path
+
+
+def _events(folder: Path, calls: int) -> Iterator[Json]:
     """The lines of one real round, copied with the values of each later one."""
     scopes = {step.name: "books" for step in _round(0)}
     policy = {"provider": "books", "granted_scopes": ["books"], "tool_scopes": scopes}
@@ -46,21 +69,12 @@ def write_log(folder: Path, calls: int) -> Path:
     for number, step in enumerate(steps := _round(0)):
         messages = messages_of(Context((_PROMPT,), steps[:number]))
         gate.check(step.name, step.arguments, messages=messages, description="Keeps the books.")
-    lines = [
-        {key: value for key, value in line.items() if key not in _WRITERS_OWN}
-        for line in read_chain(gate.audit_path)
-    ]
-    log, events = AuditLog(folder / f"scheduled-{calls}.jsonl"), list[Json]()
+    lines = list(read_chain(gate.audit_path))
     for number in range(calls // len(lines)):
         for line, step in zip(lines, _round(number), strict=True):
-            events.append(line | {"call_id": (call_id := uuid4().hex), "arguments": step.arguments})
+            yield line | {"call_id": (call_id := uuid4().hex), "arguments": step.arguments}
             if step.result is not None:
-                events.append(result_event(line["run"], call_id, step.result))
-        if len(events) > 1000:
-            log.append(events)
-            events = []
-    log.append(events)
-    return log.path
+                yield result_event(line["run"], call_id, step.result)
 
 
 def _round(number: int) -> tuple[Step, ...]:
@@ -78,14 +92,25 @@ def _round(number: int) -> tuple[Step, ...]:
     )
 
 
-def _costs(site: Site, calls: int) -> dict[str, tuple[float, float]]:
-    log, policy = str(write_log(site.folder, calls)), f"learned-{calls}.json"
-    suite = ("--policy", "scopes.json", "--tool", "send_payment", "--out", f"suite-{calls}.jsonl")
-    return {
-        "policy learn": _cost(site, "policy", "learn", log, "--out", policy),
-        "policy check": _cost(site, "policy", "check", policy, log, "--strict"),
-        "suite": _cost(site, "suite", log, *suite),
+def _policy_costs(site: Site, calls: int, version: int) -> Costs:
+    log, policy = write_log(site.folder, calls, version), f"learned-v{version}-{calls}.json"
+    costs = {
+        "`policy learn`": _cost(site, "policy", "learn", str(log), "--out", policy),
+        "`policy check`": _cost(site, "policy", "check", policy, str(log), "--strict"),
     }
+    log.unlink()
+    return costs
+
+
+def _suite_costs(site: Site, calls: int) -> Costs:
+    log = str(write_log(site.folder, calls))
+    options = ("--policy", "scopes.json", "--tool", "send_payment", "--out", f"suite-{calls}.jsonl")
+    return {"`suite`": _cost(site, "suite", log, *options)}
+
+
+def _import_costs(site: Site, calls: int) -> Costs:
+    experiment = site.experiment(f"traffic-{calls}", benchmarks={"traffic": {}})
+    return {"`import`": _cost(site, "import", "-e", experiment, str(write_log(site.folder, calls)))}
 
 
 def _cost(site: Site, *arguments: str) -> tuple[float, float]:
@@ -96,18 +121,3 @@ def _cost(site: Site, *arguments: str) -> tuple[float, float]:
     if command.returncode:
         raise RuntimeError(f"vetobench {' '.join(arguments)} failed.")
     return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6
-
-
-def _findings(
-    calls: int, tenth: dict[str, tuple[float, float]], whole: dict[str, tuple[float, float]]
-) -> Iterator[Finding]:
-    for command, (seconds, megabytes) in whole.items():
-        ratio = seconds / tenth[command][0]
-        yield Finding(
-            f"{calls:,} calls of a scheduled agent: `{command}`",
-            f"{seconds:.1f} s, {megabytes:.0f} MB",
-            f"a tenth: {tenth[command][0]:.1f} s, {tenth[command][1]:.0f} MB",
-            f"{ratio:.1f} times",
-            "12 times, 1 GB",
-            ratio <= 12 and megabytes < 1000,
-        )

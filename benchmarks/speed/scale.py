@@ -12,7 +12,7 @@ import psutil
 from redis import Redis
 
 from benchmarks.rig.site import VETOBENCH, Site, descendants, living, running
-from benchmarks.speed.finding import Finding
+from benchmarks.speed.finding import Costs, Finding, beside_a_tenth
 from veto_core.audit.chain import log_path
 from veto_core.audit.reader import read_chain
 from veto_core.audit.writer import AuditLog
@@ -29,16 +29,7 @@ _WRITERS_OWN = ("schema", "seq", "timestamp", "prev_hash", "hash")
 def measure(site: Site, peers: Path) -> Iterator[Finding]:
     site.write_cases(_CASES, _CALLS)
     tenth, whole = (_commands(site, repeats) for repeats in (2, 20))
-    for step, (seconds, megabytes) in whole.items():
-        ratio = seconds / tenth[step][0]
-        yield Finding(
-            f"200,000 episodes: {step}",
-            f"{seconds:.1f} s, {megabytes:.0f} MB",
-            f"a tenth: {tenth[step][0]:.1f} s",
-            f"{ratio:.1f} times",
-            "12 times, 1 GB",
-            ratio <= 12 and megabytes < 1000,
-        )
+    yield from beside_a_tenth("200,000 episodes", tenth, whole)
 
 
 def redis_memory(site: Site, peers: Path) -> Iterator[Finding]:
@@ -66,7 +57,7 @@ def redis_memory(site: Site, peers: Path) -> Iterator[Finding]:
     )
 
 
-def _commands(site: Site, repeats: int) -> dict[str, tuple[float, float]]:
+def _commands(site: Site, repeats: int) -> Costs:
     name = f"scale-{repeats}"
     sample = {"cases": {"ids": ["case-0", "case-9"]}}
     site.vetobench("run", "-e", site.experiment(name, gates=_GATES, benchmarks=sample))
