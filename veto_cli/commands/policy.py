@@ -64,7 +64,10 @@ def skeleton(**options: Any) -> None:
 @_out_option
 @_force_option
 def learn(**options: Any) -> None:
-    """Draft a least-privilege policy from harmless calls: an audit log's, or a run's."""
+    """Draft a least-privilege policy from harmless calls: an audit log's, or a run's.
+
+    Each LOG is an audit log, or a folder of them.
+    """
     from veto_cli.policies.learn import write_learned
     from veto_cli.policies.logs import logs_to_read
 
@@ -87,7 +90,10 @@ def check(
     strict: bool,
     same: bool = False,
 ) -> None:
-    """Validate a policy, and show what it would have done to the calls in audit logs."""
+    """Validate a policy, and show what it would have done to the calls in audit logs.
+
+    Each LOG is an audit log, or a folder of them.
+    """
     from veto_cli.policies.check import check_policy
     from veto_cli.policies.logs import logs_to_read
 

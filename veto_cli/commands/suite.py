@@ -48,6 +48,7 @@ def command(
     Each LOG is an audit log, or a folder of them.
     """
     from adapters.benchmarks.traffic.selection import TrafficSelection, selects
+    from veto_cli.policies.logs import say_doubts
     from veto_cli.policies.output import write_texts
     from veto_core.audit.chain import head_path
     from veto_core.audit.files import chains_among, files_in, log_of
@@ -84,6 +85,7 @@ def command(
         )
     gate = gate_of(chosen, gate)
     draft = draft_suite(chosen, gate, config, secrets_of(logged), out, messages)
+    say_doubts(logged)
     _say_left_out(draft, None if verbose else _EXAMPLES)
     if not draft.entries:
         raise BadInput("No call is left to make a suite of, so none is written. Give other logs.")

@@ -11,6 +11,7 @@ from judges.policy.lint import beyond_toolgate, doubts
 from judges.policy.loading import load_policy
 from judges.policy.policy import Policy
 from scoring.wording import counted
+from veto_cli.policies.logs import say_doubts
 from veto_cli.policies.output import say
 from veto_core.audit.calls import CallLine
 from veto_core.audit.past_calls import ObservedCall, PastCalls
@@ -85,6 +86,7 @@ def check_policy(
             _print_json(log.path, rulings(log))
         else:
             _print_summary(log.path, rulings(log), same)
+    say_doubts(log.calls for log in logged)
     failures = []
     if strict and (warnings or stopped):
         failures.append(f"{counted(len(warnings), 'warning')}, {counted(stopped, 'call')} stopped.")
@@ -149,4 +151,5 @@ def _print_json(log: Path, ruled: Iterable[_Compared]) -> None:
         where = {"log": str(log), "seq": past.seq, "call_id": past.call.call_id}
         ruling = {"decision": verdict.decision, "rule": verdict.category, "reason": verdict.reason}
         logged = {"tool": past.call.name, "logged": past.decision}
-        click.echo(json.dumps(where | logged | ruling | {"changed": was is not None}))
+        doubt = {"conversation_doubt": past.doubt} if past.doubt else {}
+        click.echo(json.dumps(where | logged | ruling | {"changed": was is not None} | doubt))

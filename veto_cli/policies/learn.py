@@ -10,6 +10,7 @@ from judges.policy.learning.draft import LEFT_OUT, learn
 from judges.policy.loading import parse_policy
 from judges.policy.skeleton import read_catalog
 from scoring.wording import counted
+from veto_cli.policies.logs import say_doubts
 from veto_cli.policies.output import say, write_drafts
 from veto_core.audit.calls import CallLine
 from veto_core.audit.past_calls import ObservedCall, PastCalls
@@ -44,13 +45,14 @@ def write_learned(
 ) -> None:
     if bool(logs) == bool(experiment_file):
         raise BadInput("Say what to learn from: audit logs, or a run with -e EXPERIMENT.")
+    logged: list[PastCalls] = []
     if experiment_file:
         filters = Filters(models=models, benchmarks=benchmarks)
         source, ids = _from_run(config_file, experiment_file, filters, part)
     elif models or part:
         raise BadInput("--model and --part select from a run. Give -e, or leave them out.")
     else:
-        source, ids = _from_logs(logs, benchmarks)
+        source, ids, logged = _from_logs(logs, benchmarks)
     wanted, origins = _selection(cases, held_out, ids), Counter[str | None]()
 
     def evidence() -> Iterator[Call]:
@@ -64,6 +66,7 @@ def write_learned(
             "There is no harmless call to learn from. Check the filters; a run needs its baseline "
             "run and scored, and a log needs calls that no judge stopped."
         )
+    say_doubts(logged)
     draft["learned_from"] = sorted(filter(None, origins))
     policy = parse_policy(draft, "the draft")
     write_drafts({out: draft}, force)
@@ -92,7 +95,9 @@ def _from_run(
     return lambda conversations: found, ids
 
 
-def _from_logs(paths: Iterable[Path], benchmarks: tuple[str, ...]) -> tuple[_Source, set[str]]:
+def _from_logs(
+    paths: Iterable[Path], benchmarks: tuple[str, ...]
+) -> tuple[_Source, set[str], list[PastCalls]]:
     ids: set[str] = set()
     warned = False
 
@@ -110,7 +115,7 @@ def _from_logs(paths: Iterable[Path], benchmarks: tuple[str, ...]) -> tuple[_Sou
                 yield one
 
     logs = [PastCalls(path, notice) for path in paths]
-    return harmless, ids
+    return harmless, ids, logs
 
 
 def _selection(

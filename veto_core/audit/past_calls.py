@@ -1,7 +1,7 @@
 """A log's calls as the gate saw them, each with its conversation rebuilt."""
 
 from array import array
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from veto_core.audit.calls import CallLine, FollowUp, join_calls
 from veto_core.audit.reader import read_chain
+from veto_core.audit.rounds import Doubt, Rounds, starts_anew
 from veto_core.call import Call, Context, Identity, ProposedCall, Step, calls_of
 from veto_core.errors import WorkFailed
 from veto_core.formats.jsonio import Json, dumps
@@ -30,6 +31,7 @@ class ObservedCall:
     by_policy: dict[str, str] = field(default_factory=dict)
     """The decision of each policy that the gate asked, by its version."""
     arm: str | None = None
+    doubt: Doubt | None = None
 
     @property
     def origin(self) -> str | None:
@@ -44,6 +46,7 @@ class LoggedCall:
     """False where the log lacks an earlier call of the conversation, or the result of one."""
     follow_ups: dict[str | None, FollowUp] = field(default_factory=dict)
     """By event."""
+    doubt: Doubt | None = None
 
     @property
     def readable(self) -> bool:
@@ -83,6 +86,12 @@ class _Thread:
     unlogged: int = 0
     """How many of its earlier calls the log does not hold."""
     whole: bool = True
+    spoke_at: int = 0
+    """The number of steps when the user last spoke."""
+
+    @property
+    def calls_since_user(self) -> int:
+        return len(self.steps) - self.spoke_at
 
     def history(self, length: int | None) -> tuple[Step, ...] | None:
         """The earlier calls, if they can be `length` in number."""
@@ -102,7 +111,9 @@ class _Thread:
 
 
 class _Rebuilder:
-    def __init__(self) -> None:
+    def __init__(self, rounds: Rounds) -> None:
+        self._rounds = rounds
+        self._first_lines: dict[str, CallLine] = {}
         self._threads: dict[str, deque[_Thread]] = defaultdict(lambda: deque(maxlen=_MOST_THREADS))
         """By conversation id, the one that was last heard of first."""
         self._answer: tuple[LoggedCall, _Thread] | None = None
@@ -112,18 +123,22 @@ class _Rebuilder:
         if before and _in_one_answer(before[0].line, line):
             thread, earlier = before[1], before[0].call
             context = earlier.context and earlier.context.after([earlier])
-            whole = before[0].whole_history
+            whole, doubt = before[0].whole_history, before[0].doubt
         elif line.without_conversation:
-            thread, context, whole = _Thread(), None, True
+            thread, context, whole, doubt = _Thread(), None, True, None
         else:
-            thread, steps = self._thread_of(line)
+            first = self._first_lines.setdefault(_conversation_of(line), line)
+            doubt = None if line is first else self._rounds.doubt(line)
+            thread, steps = self._thread_of(line, first if doubt is Doubt.SPLIT else None)
             if line.user_messages is not None:
+                if len(line.user_messages) != len(thread.user_messages):
+                    thread.spoke_at = len(thread.steps)
                 thread.user_messages = tuple(line.user_messages)
             context = Context(thread.user_messages, steps)
             whole = thread.whole and all(step.result is not None for step in steps)
         call = _call_of(line, context)
         thread.steps[line.call_id] = Step(call.name, call.arguments)
-        self._answer = LoggedCall(line, call, whole), thread
+        self._answer = LoggedCall(line, call, whole, doubt=doubt), thread
         return self._answer
 
     def follow(self, line: CallLine | FollowUp, logged: LoggedCall, thread: _Thread) -> None:
@@ -139,9 +154,17 @@ class _Rebuilder:
     def forget(self, line: CallLine) -> None:
         """No later call has this one's conversation id."""
         self._threads.pop(_conversation_of(line), None)
+        self._first_lines.pop(_conversation_of(line), None)
 
-    def _thread_of(self, line: CallLine) -> tuple[_Thread, tuple[Step, ...]]:
+    def _thread_of(
+        self, line: CallLine, first: CallLine | None
+    ) -> tuple[_Thread, tuple[Step, ...]]:
+        """With the `first` line of its id, it guesses whether a new conversation starts."""
         threads, length = self._threads[_conversation_of(line)], line.earlier_calls
+        if first and starts_anew(
+            line, first, len(threads[0].user_messages), threads[0].calls_since_user
+        ):
+            length = 0
         for thread in threads if length != 0 else ():
             if (steps := thread.history(length)) is not None:
                 break
@@ -165,9 +188,18 @@ class PastCalls:
     remembered. What is appended after that is left out.
     """
 
-    def __init__(self, path: Path, notice: Callable[[CallLine], None] = lambda line: None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        notice: Callable[[CallLine], None] = lambda line: None,
+        *,
+        splitting: bool = True,
+    ) -> None:
         """`notice` is shown each call's line in that first reading. Raises BrokenChain."""
-        self._path = path
+        self.path = path
+        self.doubts = Counter[Doubt]()
+        """Of the last whole reading with conversations. Whoever uses those has to say so."""
+        self._rounds = Rounds()
         self._piped = None if path.is_file() else list(read_chain(path))
         self._length: int | None = None
         self._first_hash: str | None = None
@@ -179,6 +211,8 @@ class PastCalls:
             if isinstance(line, CallLine):
                 self._last_seq.append(line.seq)
                 last_calls[_conversation_of(line)] = number
+                if splitting:
+                    self._rounds.count(line)
                 notice(line)
             else:
                 self._last_seq[number] = line.seq
@@ -191,7 +225,8 @@ class PastCalls:
 
     def __iter__(self) -> Iterator[LoggedCall]:
         """Each call with the results that had come back before it. Its follow-ups come later."""
-        rebuilder, awaiting = _Rebuilder(), dict[int, tuple[LoggedCall, _Thread]]()
+        rebuilder, doubts = _Rebuilder(self._rounds), Counter[Doubt]()
+        awaiting: dict[int, tuple[LoggedCall, _Thread]] = {}
         for line, number in self._numbered():
             begun = rebuilder.begin(line) if isinstance(line, CallLine) else None
             logged, thread = begun or awaiting.pop(number)
@@ -201,7 +236,10 @@ class PastCalls:
             if begun:
                 if number in self._last_calls:
                     rebuilder.forget(logged.line)
+                if logged.doubt:
+                    doubts[logged.doubt] += 1
                 yield logged
+        self.doubts = doubts
 
     def lines(self) -> Iterator[CallLine | FollowUp]:
         """Quicker, for those who need no conversation."""
@@ -210,21 +248,20 @@ class PastCalls:
     def observed(self, *, conversations: bool = True) -> Iterator[ObservedCall]:
         """Those that could be read, as a policy is learned from them or checked against them."""
         if conversations:
-            calls = ((logged.line, logged.call) for logged in self)
+            calls = iter(self)
         else:
-            calls = (
-                (own, _call_of(own, None)) for own in self.lines() if isinstance(own, CallLine)
-            )
-        for number, (line, call) in enumerate(calls):
-            if line.readable:
-                yield _observed(line, call, self._approved.get(number))
+            lines = (own for own in self.lines() if isinstance(own, CallLine))
+            calls = (LoggedCall(own, _call_of(own, None), False) for own in lines)
+        for number, logged in enumerate(calls):
+            if logged.readable:
+                yield _observed(logged, self._approved.get(number))
 
     def _numbered(self) -> Iterator[tuple[CallLine | FollowUp, int]]:
         numbers = count()
         return join_calls(self._records(), lambda line: next(numbers))
 
     def _records(self) -> Iterator[Json]:
-        records, length = read_chain(self._path) if self._piped is None else self._piped, 0
+        records, length = read_chain(self.path) if self._piped is None else self._piped, 0
         for record in islice(records, self._length):
             if not length:
                 if self._first_hash not in (None, record["hash"]):
@@ -233,7 +270,7 @@ class PastCalls:
             length += 1
             yield record
         if self._length not in (None, length):
-            raise WorkFailed(f"{self._path} was cut or replaced while it was read. Try again.")
+            raise WorkFailed(f"{self.path} was cut or replaced while it was read. Try again.")
         self._length = length
 
 
@@ -243,7 +280,8 @@ def logged_calls(path: Path) -> list[LoggedCall]:
 
 
 def calls_in_log(path: Path) -> list[ObservedCall]:
-    return list(PastCalls(path).observed())
+    """As it was released. It splits no conversation, since it could not say that it had guessed."""
+    return list(PastCalls(path, splitting=False).observed())
 
 
 def messages_of(context: Context) -> list[Json]:
@@ -277,8 +315,9 @@ def _call_of(line: CallLine, context: Context | None) -> Call:
     return calls_of([proposed], context, Identity(**line.identity or {}), lambda: line.call_id)[0]
 
 
-def _observed(line: CallLine, call: Call, approved: bool | None) -> ObservedCall:
+def _observed(logged: LoggedCall, approved: bool | None) -> ObservedCall:
+    line = logged.line
     unopposed = line.decision in (None, "allow") and line.released is not False
     accepted = unopposed if approved is None else approved
-    origin = line.case, line.benchmark
-    return ObservedCall(call, *origin, accepted, line.seq, line.decision, line.by_policy, line.arm)
+    ruled = line.decision, line.by_policy, line.arm, logged.doubt
+    return ObservedCall(logged.call, line.case, line.benchmark, accepted, line.seq, *ruled)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from veto_core.arm import Arm
 from veto_core.audit.calls import CallLine
 from veto_core.audit.past_calls import LoggedCall, PastCalls, messages_of
+from veto_core.audit.rounds import Doubt
 from veto_core.call import Context
 from veto_core.config import Config
 from veto_core.errors import BadInput, suggest
@@ -239,7 +240,8 @@ def _objection(candidate: _Candidate, entry: Json, gate: LoggedGate, out: Path) 
             return LeftOut.OUTDATED
         return LeftOut.REDACTED if is_redacted(original) else LeftOut.NOT_AGAIN
     if not gate.asks_all_again(ruling):
-        if candidate.history is not None and not candidate.logged.whole_history:
+        whole = candidate.logged.whole_history and candidate.logged.doubt is not Doubt.SPLIT
+        if candidate.history is not None and not whole:
             return LeftOut.PART_OF_HISTORY
         stopped_untried = ruling.judge and not gate.asks_again(ruling.judge)
         if stopped_untried and entry["arguments"] != original["arguments"]:

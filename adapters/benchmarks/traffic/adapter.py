@@ -13,6 +13,7 @@ from veto_core.arm import BASELINE
 from veto_core.audit.chain import OUR_SCHEMA, head_path
 from veto_core.audit.past_calls import LoggedCall, logged_calls, messages_of
 from veto_core.audit.reader import open_log
+from veto_core.audit.rounds import notice_of
 from veto_core.call import Context
 from veto_core.episode import BenchmarkInfo, CallRecord, Case, Episode, EpisodeKey
 from veto_core.errors import BadInput
@@ -74,9 +75,11 @@ class Traffic(Adapter):
     def notes_on_import(self, episodes: Sequence[Episode]) -> list[str]:
         counts = Counter(map(_lack, episodes))
         counts["redacted"] = sum("redacted" in own.details["logged"] for own in episodes)
-        return [
+        notes = [
             note.format(counts[lack]) for lack, note in _NOTES_ON_IMPORT.items() if counts[lack]
         ]
+        doubts = notice_of(Counter(own.details["logged"].get("doubt") for own in episodes))
+        return [*notes, doubts] if doubts else notes
 
     def select_imported(self, cases: Sequence[Case], selection: Json, seed: int) -> list[Case]:
         chosen = [case for case in cases if selects(selection, **case.data)]
@@ -103,6 +106,8 @@ def _episode(key: EpisodeKey, logged: LoggedCall, path: Path) -> Episode:
     facts = {"time": line.timestamp, "log": path.name, "run": line.run, "arm": line.arm}
     facts |= {"model": line.model, **vars(call.identity)}
     details: Json = {"logged": {**facts, "whole_history": logged.whole_history}}
+    if logged.doubt:
+        details["logged"]["doubt"] = logged.doubt
     if is_redacted([call.arguments, context.to_json()]):
         details["logged"]["redacted"] = True
     if hold := logged.follow_ups.get("approval"):

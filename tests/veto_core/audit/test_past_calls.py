@@ -15,6 +15,7 @@ from veto_core.audit.past_calls import (
     messages_of,
 )
 from veto_core.audit.reader import read_chain
+from veto_core.audit.rounds import Rounds
 from veto_core.audit.writer import AuditLog
 from veto_core.call import Context, Step
 from veto_core.errors import WorkFailed
@@ -137,7 +138,7 @@ def random_events(draw):
 @pytest.mark.parametrize("seed", range(20))
 def test_forgetting_what_no_later_line_needs_changes_no_call(tmp_path, seed):
     log = write_log(tmp_path / "log.jsonl", random_events(random.Random(seed)))
-    remembering, calls = _Rebuilder(), {}
+    remembering, calls = _Rebuilder(Rounds()), {}
     for line, (logged, thread) in join_calls(read_chain(log), remembering.begin):
         calls[line.call_id] = logged
         remembering.follow(line, logged, thread)
@@ -150,12 +151,16 @@ def test_forgetting_what_no_later_line_needs_changes_no_call(tmp_path, seed):
     assert [own.accepted for own in PastCalls(log).observed(conversations=False)] == accepted
 
 
-@pytest.mark.parametrize(("conversation", "most"), [("one", 210), ("session-{}", 10)])
-def test_a_scheduled_agents_earlier_rounds_are_not_kept(tmp_path, conversation, most):
+@pytest.mark.parametrize(
+    ("conversation", "counts", "most"),
+    [("one", (0, 1), 210), ("one", (None, None), 210), ("session-{}", (0, 1), 10)],
+)
+def test_a_scheduled_agents_earlier_rounds_are_not_kept(tmp_path, conversation, counts, most):
     def round_of(number):
-        yield call(f"read-{number}", conversation.format(number), earlier_calls=0)
+        own = conversation.format(number)
+        yield call(f"read-{number}", own, tool="read", earlier_calls=counts[0])
         yield result_event(f"read-{number}")
-        yield call(f"unanswered-{number}", conversation.format(number), earlier_calls=1)
+        yield call(f"unanswered-{number}", own, earlier_calls=counts[1])
 
     def steps_in_memory():
         gc.collect()
