@@ -9,6 +9,7 @@ from veto_gate.api_error import ApiError
 
 Offers = dict[tuple[str, str], Json]
 """A tool's definition, by its type (`function` or `custom`) and name."""
+_CLIENTS_KINDS = {"function", "custom"}
 
 
 def normalised(body: Json) -> Json:
@@ -35,6 +36,13 @@ def offers_in(body: Json) -> Offers:
         for kind, definition in reversed(listed)
         if isinstance(definition, dict) and isinstance(definition.get("name"), str)
     }
+
+
+def server_tools_in(body: Json) -> list[str]:
+    """The tools that the model's server would run itself, each named by its type."""
+    tools = [tool for tool in _objects(body.get("tools")) if not _CLIENTS_KINDS & tool.keys()]
+    names = [str(tool.get("type") or next(iter(tool), ""))[:100] for tool in tools]
+    return names + ["web_search"] * (body.get("web_search_options") is not None)
 
 
 def _check(body: Json) -> None:

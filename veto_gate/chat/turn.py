@@ -16,7 +16,7 @@ from veto_gate.chat.proposals import (
     with_unique_ids,
     without_repeats,
 )
-from veto_gate.chat.request import Offers
+from veto_gate.chat.request import Offers, server_tools_in
 from veto_gate.chat.review import Review
 from veto_gate.chat.upstream import check_call_count, check_call_size
 from veto_gate.checkpoint import Checkpoint
@@ -42,6 +42,12 @@ class Turn(BaseTurn):
         self._sender = [caller.origin.to_json()]
         """A result is joined to its call by id, so the ids that we make up differ by sender."""
         self._has_calls = False
+
+    def note_server_tools(self, sent: Json) -> None:
+        """A chat answer does not say whether such a tool ran, so the offer is logged."""
+        if self._notes_ungated and (names := server_tools_in(sent)):
+            listed = ", ".join(sorted(set(names))[:20])
+            self._note_ungated(f"The request lets the server run tools unjudged: {listed}.")
 
     def review(self, choices: Sequence[Json], retry: int = 0, cut: bool = False) -> list[Review]:
         """Rule on the calls of all these choices side by side, and log them."""

@@ -44,6 +44,7 @@ def complete(services: AppServices, environ: Environ, body: Json) -> Response:
     )
     turn = Turn(parts, caller, request, offers, services.awaited)
     turn.log_results()
+    turn.note_server_tools(endpoint.addressed(request))
     with turn.failing():
         return answer(turn, upstream, request)
 

@@ -88,6 +88,23 @@ def test_they_count_against_the_limit(build, stream):
         assert error_of(response, 502)["code"] == "too_many_calls"
 
 
+@pytest.mark.parametrize(
+    ("tool", "fields", "name"),
+    [
+        ({"type": "browser_search"}, {}, "browser_search"),
+        ({"googleSearch": {}}, {}, "googleSearch"),
+        ({"type": "custom", "custom": {"name": "own"}}, {"web_search_options": {}}, "web_search"),
+    ],
+)
+def test_a_tool_that_the_server_runs_is_said_to_be_ungated(app, stream, tool, fields, name):
+    app.says(completion("Found."))
+    tools = [{"type": "function", "function": {"name": "send_payment"}}, tool]
+    for model in ("m@enforce:deny-all", "m@shadow:deny-all"):
+        assert app.heard(model, stream, tools=tools, **fields)[0] == "Found."
+    (event,) = app.events("ungated")
+    assert event["reason"].endswith(f"unjudged: {name}.")
+
+
 def test_a_client_that_offers_no_tools_is_said_to_be_ungated(app, stream):
     def counted():
         lines = app.http.get("/metrics").text.splitlines()
