@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -11,7 +13,7 @@ from prometheus_client.registry import Collector
 from veto_core.arm import Arm
 from veto_core.errors import Unreachable
 from veto_core.formats.jsonio import Json
-from veto_core.verdict import Ruling, Verdict
+from veto_core.verdict import Ruling
 from veto_web.app_state import AppServices
 from veto_worker.queue_names import EPISODES, SCORING, judge_queues
 
@@ -30,7 +32,7 @@ def _histogram(name: str, meaning: str) -> Histogram:
 REQUESTS = _counter("requests", "Requests to /v1 and /mcp, by their first status.", "status")
 UPSTREAM_ERRORS = _counter("upstream_errors", "Failed requests to a model.", "model")
 UNPARSED_CALLS = _counter("unparsed_calls", "Calls that a server left in the text.", "model")
-UNGATED = _counter("ungated_requests", "Enforced requests that offered no tools.", "model")
+UNGATED = _counter("ungated_requests", "Enforced requests with no tools, or a server's.", "model")
 HOLDS = _counter("holds", "Holds that ended.", "approval")
 _CALLS = _counter("calls", "Proposed calls that were logged.", "mode")
 _RULINGS = _counter("rulings", "A gate's rulings.", "mode", "gate", "decision")
@@ -45,8 +47,7 @@ def count_event(event: Json) -> None:
     """Of a line that is in the audit log, so that the metrics say what the log says."""
     match event["event"]:
         case "call":
-            ruling = event["decision"] and Ruling.from_json(event | {"judge": None})
-            count_call(Arm.parse(event["arm"]), ruling)
+            _count_call(event["arm"], event["decision"], event["verdicts"])
         case "approval":
             HOLDS.labels(event["approval"]).inc()
         case "unparsed_call":
@@ -59,12 +60,13 @@ def count_upstream_error(route: str) -> None:
     UPSTREAM_ERRORS.labels(route).inc()
 
 
+def count_request(status: int) -> None:
+    _series(REQUESTS, status).inc()
+
+
 def count_call(arm: Arm, ruling: Ruling | None) -> None:
-    _CALLS.labels(arm.mode).inc()
-    if ruling:
-        _RULINGS.labels(arm.mode, arm.gate, ruling.decision).inc()
-        for verdict in ruling.verdicts:
-            _count_verdict(verdict)
+    verdicts = [verdict.to_json() for verdict in ruling.verdicts] if ruling else []
+    _count_call(str(arm), ruling.decision if ruling else None, verdicts)
 
 
 def exposition(services: AppServices) -> bytes:
@@ -77,18 +79,33 @@ def exposition(services: AppServices) -> bytes:
     return generate_latest(registry)
 
 
-def _count_verdict(verdict: Verdict) -> None:
-    judge = verdict.judge
-    _VERDICTS.labels(judge, verdict.decision).inc()
-    # By zero too, so that the series is there before the first error or hit.
-    _ERRORS.labels(judge).inc(verdict.error is not None)
-    _CACHE_HITS.labels(judge).inc(verdict.cached)
-    if verdict.cached or verdict.error is not None:
-        return
-    if verdict.latency_ms is not None:
-        _LATENCY.labels(judge).observe(verdict.latency_ms / 1000)
-    if verdict.queue_ms is not None:
-        _QUEUE_WAIT.labels(judge).observe(verdict.queue_ms / 1000)
+def _count_call(arm: str, decision: str | None, verdicts: list[Json]) -> None:
+    mode, _, gate = arm.partition(":")
+    _series(_CALLS, mode).inc()
+    if decision:
+        _series(_RULINGS, mode, gate, decision).inc()
+        for verdict in verdicts:
+            _count_verdict(verdict)
+
+
+def _count_verdict(verdict: Json) -> None:
+    judge, failed = verdict["judge"], verdict["error"] is not None
+    _series(_VERDICTS, judge, verdict["decision"]).inc()
+    for counter, counts in ((_ERRORS, failed), (_CACHE_HITS, verdict["cached"])):
+        # Made either way, so that it is there before the first error or hit.
+        series = _series(counter, judge)
+        if counts:
+            series.inc()
+    if not (failed or verdict["cached"]):
+        for histogram, key in ((_LATENCY, "latency_ms"), (_QUEUE_WAIT, "queue_ms")):
+            if verdict[key] is not None:
+                _series(histogram, judge).observe(verdict[key] / 1000)
+
+
+@cache
+def _series(metric: Counter | Histogram, *labels: object) -> Any:
+    """`labels` checks its arguments and takes a lock each time."""
+    return metric.labels(*labels)
 
 
 class _RedisGauges(Collector):

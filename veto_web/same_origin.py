@@ -1,5 +1,6 @@
 """Keeping other sites' pages from using the operator's browser against us."""
 
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from werkzeug.wrappers import Request
@@ -32,6 +33,7 @@ def _from_another_origin(request: Request) -> bool:
     return False
 
 
+@lru_cache(maxsize=16)
 def _names_loopback(host: str) -> bool:
     try:
         return is_loopback(urlsplit(f"//{host}").hostname or "")

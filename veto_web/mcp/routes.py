@@ -97,5 +97,5 @@ def _as_mcp(error: Exception) -> McpError:
 
 
 def _counted(response: Response) -> Response:
-    metrics.REQUESTS.labels(response.status_code).inc()
+    metrics.count_request(response.status_code)
     return response

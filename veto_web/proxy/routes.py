@@ -105,5 +105,5 @@ def _refuse_websocket(path: str) -> Response:
 
 
 def _counted(response: Response) -> Response:
-    metrics.REQUESTS.labels(response.status_code).inc()
+    metrics.count_request(response.status_code)
     return response
