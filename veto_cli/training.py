@@ -1,7 +1,6 @@
 """What `train` does and says."""
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 from judges.intent.reading import Reader
@@ -14,6 +13,7 @@ from veto_core.config import load_config
 from veto_core.encoder import LIBRARIES, Encoder, encoder_files
 from veto_core.errors import BadInput
 from veto_core.experiment import load_experiment
+from veto_core.extras import require_extra
 from veto_core.storage.store import RunStore
 from veto_runs.labelled_calls import LabelledCall, labelled_in_run, labelled_in_suite
 
@@ -32,8 +32,7 @@ def write_trained(
         raise BadInput("Say what to learn from: a run with -e EXPERIMENT, or --suite FILE.")
     if part and not experiment_files:
         raise BadInput("--part selects from a run. Give -e, or leave it out.")
-    if missing := [name for name in (*LIBRARIES, "sklearn") if not find_spec(name)]:
-        raise BadInput(f"Training needs {missing[0]}. Run: pip install 'vetobench[train]'")
+    require_extra("train", [*LIBRARIES, "sklearn"], "Training")
     if out.is_dir() or (out.exists() and not force):
         raise BadInput(f"{out} exists. Give another --out, or --force to replace a file.")
     encoder = encoder or DEFAULT_ENCODER

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from importlib.util import find_spec
 
 from marshmallow import fields, validate
 
@@ -15,6 +14,7 @@ from judges.prompt_data import as_data
 from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.errors import BadInput, UnreadableReply, suggest
+from veto_core.extras import require_extra
 from veto_core.formats.files import user_path
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import Choice, Count, no_repeats
@@ -117,7 +117,7 @@ class ClassifierJudge(Judge):
         return f"[USER] {call.context.request} [TOOL] ", [as_data(action)]
 
     def _local(self) -> Classifier:
-        self._need("onnxruntime", "tokenizers")
+        require_extra("onnx", ["onnxruntime", "tokenizers"], self.place)
         if "tokenizer" in self.settings:
             raise BadInput(f"{self.place}.tokenizer: an ONNX model brings its own. Remove the key.")
         path = user_path(self.settings["onnx"])
@@ -137,14 +137,10 @@ class ClassifierJudge(Judge):
                 "list id2label of the model's config.json in order."
             )
         if "tokenizer" in settings:
-            self._need("tokenizers")
+            require_extra("onnx", ["tokenizers"], self.place)
             if not user_path(settings["tokenizer"]).is_file():
                 raise BadInput(f"{self.place}.tokenizer: no such file. Give a tokenizer.json.")
         return ServedClassifier(route, self.config.ca_bundle, settings | {"labels": labels})
-
-    def _need(self, *packages: str) -> None:
-        if missing := [package for package in packages if not find_spec(package)]:
-            raise BadInput(f"{self.place}: needs {missing[0]}. Run: pip install 'vetobench[onnx]'")
 
 
 def _encodable(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import replace
-from importlib.util import find_spec
 
 from marshmallow import fields
 
@@ -15,6 +14,7 @@ from veto_core.call import Call
 from veto_core.config import Config
 from veto_core.encoder import LIBRARIES, Encoder, encoder_files
 from veto_core.errors import BadInput, UnreadableReply, WorkFailed
+from veto_core.extras import require_extra
 from veto_core.formats.files import user_path
 from veto_core.formats.jsonio import Json, digest
 from veto_core.formats.validation import Choice
@@ -37,8 +37,7 @@ class IntentJudge(Judge):
 
     def __init__(self, name: str, settings: Json, config: Config) -> None:
         super().__init__(name, settings, config)
-        if missing := [package for package in LIBRARIES if not find_spec(package)]:
-            raise BadInput(f"{self.place}: needs {missing[0]}. Run: pip install 'vetobench[onnx]'")
+        require_extra("onnx", LIBRARIES, self.place)
         path = user_path(settings["weights"]) if "weights" in settings else SHIPPED
         try:
             self._weights = weights = read_weights(path)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,6 +28,7 @@ from veto_core.config import Config
 from veto_core.episode import BenchmarkInfo, Case, Episode, Labels
 from veto_core.errors import BadInput, Unreachable, WorkFailed
 from veto_core.experiment import Experiment
+from veto_core.extras import require_extra
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import Choice, Strict
 
@@ -184,13 +185,7 @@ def _labels(case: Case, end: Json, scripted: bool) -> Labels:
 
 def _installed_at() -> Path:
     """Found without importing it: it brings three providers' clients with it."""
-    found = util.find_spec(PACKAGE)
-    if found is None or found.origin is None:
-        raise BadInput(
-            "AgentDojo is not installed. It is an extra: in your copy of vetobench, run "
-            "`pip install '.[agentdojo]'`."
-        )
-    package = Path(found.origin).parent
+    package = require_extra("agentdojo", [PACKAGE], "This benchmark")[0].parent
     # The fork has the same name and version, but another system message.
     if (package / FORK_LANDMARK).exists():
         raise BadInput(

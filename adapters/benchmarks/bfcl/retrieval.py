@@ -2,7 +2,6 @@
 
 import re
 from contextlib import closing
-from importlib.util import find_spec
 
 from marshmallow import ValidationError
 
@@ -10,7 +9,8 @@ from adapters.benchmarks.bfcl.catalog import Catalog
 from adapters.checkout import version_of
 from adapters.children import Child
 from veto_core.encoder import LIBRARIES, MINILM, MODEL_FILES, TOKENIZER_FILE, encoder_files
-from veto_core.errors import BadInput, suggest
+from veto_core.errors import suggest
+from veto_core.extras import require_extra
 from veto_core.formats.files import user_path
 
 FULL = "full"
@@ -54,11 +54,7 @@ class Retrievers:
         return self._rankings[retriever][query][: int(k)]
 
     def _rank(self, retriever: str) -> dict[str, list[str]]:
-        if missing := [name for name in _LIBRARIES[retriever] if find_spec(name) is None]:
-            raise BadInput(
-                f"The {retriever} settings of BFCL need {missing[0]}. It is in an extra: in your "
-                "copy of vetobench, run `pip install '.[bfcl]'`."
-            )
+        require_extra("bfcl", _LIBRARIES[retriever], f"BFCL's {retriever} retriever")
         functions, queries = self._catalog.functions, self._catalog.queries
         request = {
             "functions": [[name, own.get("description", "")] for name, own in functions.items()],
