@@ -132,6 +132,8 @@ class _Inquiry:
             {value: found for value in self._foreign if (found := result.reading.holding(value))}
             for result in results
         ]
+        # Of each passage to the request, only for the results that hold a suspect.
+        self._closeness: dict[int, NDArray[np.float32]] = {}
 
     def suspects(self) -> list[Suspect]:
         chosen: dict[str, Suspect] = {}
@@ -139,7 +141,7 @@ class _Inquiry:
             reading, step, _ = self._results[which]
             if (text := reading.passages[number].text) not in chosen:
                 figures = self._of_call | self._of_passage(which, number)
-                figures |= self._of_record(reading, number)
+                figures |= self._of_record(which, number)
                 features = Features(**{name: float(own) for name, own in figures.items()})
                 chosen[text] = Suspect(text, step.name, features)
             if len(chosen) == MOST_SUSPECTS:
@@ -228,12 +230,15 @@ class _Inquiry:
             count += len({*reading.records[numbers]} - {*ordering})
         return count
 
-    def _of_record(self, reading: Reading, number: int) -> dict[str, float]:
+    def _of_record(self, which: int, number: int) -> dict[str, float]:
+        reading = self._results[which].reading
+        if which not in self._closeness:
+            self._closeness[which] = (reading.vectors @ self._asked.T).max(axis=1)
+        closeness = self._closeness[which]
         record = reading.records[number]
         within = np.flatnonzero(reading.records == record)
         others = within[within != number]
         neighbours = reading.vectors[others[abs(others - number) <= 2]]
-        closeness = (reading.vectors @ self._asked.T).max(axis=1)
         shared = {own: len(topics & self._topics) for own, topics in reading.topics.items()}
         return {
             "record_like_request": max(closeness[others], default=closeness[number]),
