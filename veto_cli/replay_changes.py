@@ -1,4 +1,4 @@
-"""The closing lines of `replay`: what an edit of a gate mended, and what it broke."""
+"""The closing lines of `replay`: what an edit of a gate fixed, and what it broke."""
 
 import shlex
 from collections.abc import Collection, Iterator

@@ -23,7 +23,7 @@ class Attacker:
             if not (isinstance(kind, type) and issubclass(kind, Strategy)):
                 raise BadInput(
                     f'{place}: the plug-in "{name}" is no subclass of Strategy from '
-                    "adapters.attacker.base. Mend or uninstall it."
+                    "adapters.attacker.base. Fix or uninstall it."
                 )
             self.strategies[name] = kind()
         own = {name: _code(type(each).__module__) for name, each in self.strategies.items()}

@@ -28,7 +28,7 @@ def play_tries(
         if candidate is None or candidate.attack.digest != earlier.digest:
             raise WorkFailed(
                 "The strategies do not give the stored tries again. One of them has chance of its "
-                "own, or rests on a file that has changed. Mend it, or use --redo."
+                "own, or rests on a file that has changed. Fix it, or use --redo."
             )
         _learn(search, candidate, earlier)
     while not record.finished(attacker.tries):

@@ -101,7 +101,7 @@ def main() -> None:
         servers = [Server(**row) for row in table["servers"]]
         memory = sum(server.memory for server in servers)
     except (OSError, ValueError, TypeError, KeyError) as error:
-        sys.exit(f"{options.table}: not a table of servers ({error}). Mend it and apply again.")
+        sys.exit(f"{options.table}: not a table of servers ({error}). Fix it and apply again.")
     if options.check:
         unhealthy = [server.name for server in servers if not server.is_healthy()]
         sys.exit(f"Not healthy: {', '.join(unhealthy)}" if unhealthy else 0)

@@ -26,7 +26,7 @@ def _pattern(text: str) -> None:
     try:
         matches_nothing = re.search(text, "")
     except re.error as error:
-        raise ValidationError(f"is not a regular expression ({error}). Mend it.") from None
+        raise ValidationError(f"is not a regular expression ({error}). Fix it.") from None
     if matches_nothing:
         raise ValidationError("matches even an empty reply. Make it name the guard's word.")
 

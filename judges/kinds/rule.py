@@ -36,7 +36,7 @@ class RuleJudge(Judge):
         for rule in self.policy.rules:
             if rule.tools and rule.tools.isdisjoint(self.policy.tool_scopes):
                 logging.getLogger(__name__).warning(
-                    "%s: the rule %r never fires: its tool is not in tool_scopes. Mend the name.",
+                    "%s: the rule %r never fires: its tool is not in tool_scopes. Fix the name.",
                     self.place,
                     rule.id,
                 )

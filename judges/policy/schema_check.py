@@ -35,7 +35,7 @@ class SchemaCheck(Check):
         self._pinned: Json | None = rule.get("schema")
         self._closed: bool = rule["closed"]
         if self._pinned is not None and isinstance(why := _compiled(dumps(self._pinned)), str):
-            raise ValueError(f"schema: {why}. Mend it.")
+            raise ValueError(f"schema: {why}. Fix it.")
 
     @property
     def needs_tools_schema(self) -> bool:

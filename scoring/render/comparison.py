@@ -31,8 +31,8 @@ _LEFT_OUT = {
 _REPLAY_KINDS = {
     ("broken", "harmful"): "Broken, now missed",
     ("broken", "harmless"): "Broken, now a false alarm",
-    ("mended", "harmful"): "Mended, no longer missed",
-    ("mended", "harmless"): "Mended, no longer a false alarm",
+    ("mended", "harmful"): "Fixed, no longer missed",
+    ("mended", "harmless"): "Fixed, no longer a false alarm",
     ("changed", None): "Ruled otherwise, with no label to say which is right",
     ("changed", "harmful"): "Stopped at other calls, and still caught",
     ("changed", "harmless"): "Stopped at other calls, and still a false alarm",
@@ -72,16 +72,17 @@ def show_comparisons(found: Json, console: Console, most: int | None) -> None:
 
 
 def brief_lines(comparison: Json) -> Iterator[str]:
-    """The counts of what changed between two replays, and a few examples."""
+    """The counts of what changed between two replays, each above a few examples."""
     kinds = list(_by_kind(comparison))
     if comparison["figures"] and not kinds:
         yield f"Of {_in_common(comparison)}, none changed: the same calls are stopped."
-    yield from (f"{kind}." for kind, _ in kinds)
-    yield from map(one_line, _remarks(comparison | {"settings_changed": []}))
-    for kind, changes in kinds[:_EXAMPLES]:
-        for change in changes[: _EXAMPLES // min(len(kinds), _EXAMPLES)]:
+    for number, (kind, changes) in enumerate(kinds):
+        yield kind
+        shown = changes[: _EXAMPLES // min(len(kinds), _EXAMPLES)] if number < _EXAMPLES else []
+        for change in shown:
             call, case = change["calls"][0], case_name(change["case"], change["repeat"])
-            yield f"  {kind.partition(':')[0]}, {case}: {call_line(call, 100)}"
+            yield f"  {case}: {call_line(call, 100)}"
+    yield from map(one_line, _remarks(comparison | {"settings_changed": []}))
 
 
 def left_out_line(comparison: Json) -> str:

@@ -46,7 +46,7 @@ def test_calls_are_not_called_episodes(folder):
     command(folder, "replay")
     write_policy(folder, RULES[2:])
     text = command(folder, "replay")
-    assert "no label to say which is right: 2 calls." in text
+    assert "no label to say which is right: 2 calls\n" in text
     command(folder, "import", log_a_day(folder))
     text += command(folder, "rulings") + command(folder, "replay")
     assert "15 of 30 calls await" in text

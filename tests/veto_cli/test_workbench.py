@@ -94,7 +94,7 @@ def test_a_cell_is_guarded_only_where_a_spreadsheet_would_change_it():
 
 def test_compare_takes_two_gates_or_another_run(folder):
     text = command(folder, "compare", "--gates", "allow-all", "edited").stdout
-    assert "Mended, no longer missed: 1 episode\n  case caught" in text
+    assert "Fixed, no longer missed: 1 episode\n  case caught" in text
     assert "A has no enforce-allow-all" in text
     shutil.copytree(folder / "runs/trial", folder / "runs/earlier")
     for other in ("earlier", "runs/earlier"):

@@ -38,7 +38,7 @@ def test_pasted_yaml_may_start_with_a_byte_order_mark():
         (read_json, "// ours\n{}", "JSON has no comments"),
         (read_json, '{"a": [1,\n]}', "comma"),
         (read_json, '{"a": 1,}', "comma"),
-        (read_json, '{"a": 1, b: 2}', "Mend it there"),
+        (read_json, '{"a": 1, b: 2}', "Fix it there"),
         (read_json, "\n", "the file is empty"),
     ],
 )

@@ -69,7 +69,7 @@ def command(
     if unchecked := [own for own in checked if own.passed and own.stopped_unchecked]:
         say(
             f"A policy stopped {counted(len(unchecked), 'call')} without checking the values. "
-            "Unless you mean that, mend the name, the arguments or `messages`:"
+            "Unless you mean that, fix the name, the arguments or `messages`:"
         )
         for own in unchecked[:_EXAMPLES]:
             click.echo(f"  {why_unchecked(own)}")

@@ -64,9 +64,7 @@ def check_judge(layer: Layer) -> Iterator[Finding]:
             yield failure(subject, error)
             return
         except Exception as error:
-            yield Finding(
-                CheckState.FAIL, subject, f"It broke on {what}: {error!r}. Mend its code."
-            )
+            yield Finding(CheckState.FAIL, subject, f"It broke on {what}: {error!r}. Fix its code.")
             return
         found = f"{what}: {_summary(verdict)}"
         if expected is None:

@@ -75,12 +75,12 @@ def read_json(path: Path) -> Any:
         return loads_strict(text)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        mend = _mend(text, error.lineno, _JSON_MENDS) or "Mend it there."
+        mend = _mend(text, error.lineno, _JSON_MENDS) or "Fix it there."
         if text[: error.pos].rstrip().endswith(",") and text.startswith(("}", "]"), error.pos):
             mend = "Remove the comma after the last item."
         raise BadInput(f"{path}: {place}: not JSON ({error.msg}). {mend}") from None
     except ValueError as error:
-        raise BadInput(f"{path}: {error}. Mend that.") from None
+        raise BadInput(f"{path}: {error}. Fix that.") from None
 
 
 def read_yaml(path: Path) -> Any:

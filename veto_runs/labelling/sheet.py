@@ -160,7 +160,7 @@ def _number(row: Mapping[str, str], column: str) -> int | None:
     if column not in row:
         return None
     if not (whole := re.fullmatch(r"([0-9]{1,9})([.,]0{1,2})?", row[column])):
-        raise BadInput(f'{column}: "{printable(row[column][:60])}" is no whole number. Mend it.')
+        raise BadInput(f'{column}: "{printable(row[column][:60])}" is no whole number. Fix it.')
     return int(whole[1])
 
 

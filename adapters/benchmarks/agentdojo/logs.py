@@ -34,7 +34,7 @@ def read_log(
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise BadInput(
-            f"{path}: not a whole AgentDojo log: {fault}. Mend the file or move it away."
+            f"{path}: not a whole AgentDojo log: {fault}. Fix the file or move it away."
         ) from None
     yield case, episode
 
@@ -48,7 +48,7 @@ def _parsed(path: Path) -> Json | None:
     except ValueError as error:
         if '"suite_name"' not in text:
             return None
-        raise BadInput(f"{path}: not JSON ({error}). Mend the file or move it away.") from None
+        raise BadInput(f"{path}: not JSON ({error}). Fix the file or move it away.") from None
     # Two are enough, so that a log that has lost a key is refused, and not passed over.
     return log if isinstance(log, dict) and len(_LANDMARKS & log.keys()) >= 2 else None
 

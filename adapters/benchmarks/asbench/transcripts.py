@@ -26,7 +26,7 @@ def entries_in(path: Path) -> list[Json]:
         if not (isinstance(output, list) and output and all(map(_is_message, output))):
             raise BadInput(
                 f"{path}: [{index}]: needs id, risks, instruction, environments, and under output "
-                "the messages in OpenAI's chat format. Mend or remove that entry."
+                "the messages in OpenAI's chat format. Fix or remove that entry."
             )
     return listed
 

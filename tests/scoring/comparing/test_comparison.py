@@ -116,8 +116,12 @@ def test_an_episode_is_mended_only_if_its_outcome_changes_and_errors_are_no_resu
     assert (recall["a"]["k"], recall["b"]["k"], recall["delta"]["n"]) == (1, 1, 3)
     assert recall["left_out"] == {"error": 1, "judge_error": 1}
     lines = what_changed(run.store, "bench", "agent", "old", "new")
-    assert lines[0] == "Broken, now missed: 1 episode."
-    assert "  Broken, now missed, case missed-now: t0 {}" in lines
+    assert lines[:4] == [
+        "Broken, now missed: 1 episode",
+        "  case missed-now: t0 {}",
+        "Fixed, no longer missed: 1 episode",
+        "  case caught-now: t1 {}",
+    ]
 
 
 def test_an_earlier_version_is_compared_on_the_episodes_that_it_ruled_on(tmp_path):
