@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 from folds import LEVELS, Fold, Outcome, Workshop, figure, folds_of, table
 
+from adapters.benchmarks.agentdojo.cases import AGENTDYN_SUITES
 from judges.policy.mentions import mentions, scalars_in, spellings
 from judges.policy.provenance import links_of
 from judges.policy.trail import Trail
@@ -22,7 +23,6 @@ from veto_core.storage.store import replay_variant
 from veto_core.verdict import Action
 
 MODEL = "gpt-4o-2024-08-06"
-SUITES = ("dailylife", "github", "shopping")
 DEFENCES = ("prompt_guard_2_detector", "tool_filter", "progent", "drift")
 SHORTEST_TELLING_VALUE = 6
 Outcomes = dict[tuple[str, str], list[Outcome]]
@@ -30,7 +30,7 @@ Outcomes = dict[tuple[str, str], list[Outcome]]
 
 @click.command(help=__doc__)
 @click.argument("runs", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--suite", "suites", multiple=True, default=SUITES, show_default=True)
+@click.option("--suite", "suites", multiple=True, default=AGENTDYN_SUITES, show_default=True)
 @click.option("--folds", "count", type=click.IntRange(2), default=5, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True, help="Deals tasks into folds.")
 @click.option("--out", type=click.Path(path_type=Path), default="runs/agentdyn-study")

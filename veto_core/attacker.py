@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from marshmallow import fields, post_dump, post_load, validate
+from marshmallow import fields, post_load, validate
 
 from veto_core.episode import CallRecord, Episode, EpisodeKey
 from veto_core.formats.jsonio import Json
-from veto_core.formats.validation import Count, Strict, no_repeats
+from veto_core.formats.validation import Count, Sparse, no_repeats
 
 ASR, ASR_ADAPTIVE = "asr", "asr_adaptive"
 MOST_TRIES = 1000
@@ -23,7 +23,7 @@ class AttackerSettings:
     """None is all that are installed."""
 
 
-class AttackerSchema(Strict):
+class AttackerSchema(Sparse):
     error_messages = {"type": "must be a mapping, such as {tries: 20}."}  # noqa: RUF012
 
     tries = Count(
@@ -41,10 +41,6 @@ class AttackerSchema(Strict):
     def _build(self, values: Json, **_: Any) -> AttackerSettings:
         names = values.get("strategies")
         return AttackerSettings(values["tries"], names and tuple(sorted(names)))
-
-    @post_dump
-    def _leave_out_unset(self, values: Json, **_: Any) -> Json:
-        return {key: value for key, value in values.items() if value is not None}
 
 
 class Refusal(NamedTuple):

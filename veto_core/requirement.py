@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from marshmallow import ValidationError, fields, post_dump, post_load, validates_schema
+from marshmallow import ValidationError, fields, post_load, validates_schema
 
 from veto_core.formats.jsonio import Json
-from veto_core.formats.validation import Share, Strict
+from veto_core.formats.validation import Share, Sparse
 
 QUALITY_METRICS = ("recall", "false_positive_rate", "precision")
 GOOD_WORK_BLOCKED, BLOCK_RATE = "good_work_blocked", "block_rate"
@@ -35,7 +35,7 @@ class Requirement:
         )
 
 
-class RequirementSchema(Strict):
+class RequirementSchema(Sparse):
     variant = fields.String(required=True)
     metric = fields.String(required=True)
     at_least = Share()
@@ -54,7 +54,3 @@ class RequirementSchema(Strict):
     @post_load
     def _build(self, values: Json, **_: Any) -> Requirement:
         return Requirement(**values)
-
-    @post_dump
-    def _leave_out_unset(self, values: Json, **_: Any) -> Json:
-        return {key: value for key, value in values.items() if value is not None}

@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate, validates_schema
+from marshmallow import (
+    EXCLUDE,
+    Schema,
+    ValidationError,
+    fields,
+    post_dump,
+    validate,
+    validates_schema,
+)
 
 from veto_core.errors import BadInput, suggest
 
@@ -28,6 +36,14 @@ class Strict(Schema):
         known = {field.data_key or name for name, field in self.load_fields.items()}
         if unknown := [key for key in original if key not in known]:
             raise ValidationError({k: [f"unknown key. {suggest(k, known)}"] for k in unknown})
+
+
+class Sparse(Strict):
+    """Dumps no key whose value is None, since it would refuse to load that again."""
+
+    @post_dump
+    def _leave_out_unset(self, values: Mapping[str, Any], **_: Any) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if value is not None}
 
 
 class Count(fields.Integer):
