@@ -15,15 +15,18 @@ def off_loop(work: Callable[[], T]) -> T:
     """Do `work` in a real thread. It must use no socket, and nothing of the request."""
     if not monkey.is_module_patched("socket"):
         return work()
+    return result_of(cast("tuple[T] | Exception", _pool(get_hub()).spawn(attempt, work).get()))
 
-    # gevent would print every exception that leaves a thread, expected or not.
-    def attempt() -> tuple[T] | Exception:
-        try:
-            return (work(),)
-        except Exception as error:
-            return error
 
-    outcome = cast("tuple[T] | Exception", _pool(get_hub()).spawn(attempt).get())
+def attempt(work: Callable[[], T]) -> tuple[T] | Exception:
+    """gevent would print every exception that leaves a thread or a greenlet, expected or not."""
+    try:
+        return (work(),)
+    except Exception as error:
+        return error
+
+
+def result_of(outcome: tuple[T] | Exception) -> T:
     if isinstance(outcome, Exception):
         raise outcome
     return outcome[0]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
+from flask import Response
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -60,8 +61,9 @@ def count_upstream_error(route: str) -> None:
     UPSTREAM_ERRORS.labels(route).inc()
 
 
-def count_request(status: int) -> None:
-    _series(REQUESTS, status).inc()
+def counted(response: Response) -> Response:
+    _series(REQUESTS, response.status_code).inc()
+    return response
 
 
 def count_call(arm: Arm, ruling: Ruling | None) -> None:

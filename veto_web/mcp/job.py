@@ -5,20 +5,15 @@ from typing import Generic, TypeVar
 
 import gevent
 
+from veto_core.off_loop import attempt, result_of
+
 T = TypeVar("T")
 LOOK_S = 1.0
 
 
 class Job(Generic[T]):
     def __init__(self, work: Callable[[], T]) -> None:
-        # gevent would print every exception that leaves a greenlet, expected or not.
-        def attempt() -> tuple[T] | Exception:
-            try:
-                return (work(),)
-            except Exception as error:
-                return error
-
-        self._greenlet = gevent.spawn(attempt)
+        self._greenlet = gevent.spawn(attempt, work)
 
     def ends_within(self, seconds: float | None) -> bool:
         self._greenlet.join(seconds)
@@ -28,6 +23,4 @@ class Job(Generic[T]):
         self._greenlet.kill()
 
     def result(self) -> T:
-        if isinstance(outcome := self._greenlet.get(), Exception):
-            raise outcome
-        return outcome[0]
+        return result_of(self._greenlet.get())

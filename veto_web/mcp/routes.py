@@ -15,8 +15,8 @@ from veto_web import metrics
 from veto_web.app_state import AppServices
 from veto_web.bodies import read_bytes
 from veto_web.mcp.exchange import EVENTS, Exchange, Piece, StreamStart, Whole, event_of
+from veto_web.proxy.answers import UNBUFFERED
 
-_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 _FAILURES = (McpError, *EXPECTED)
 
 
@@ -24,7 +24,7 @@ def blueprint(services: AppServices) -> Blueprint:
     routes, config = Blueprint("mcp", __name__), services.config
     for kind in _FAILURES:
         routes.register_error_handler(kind, _error_response)
-    routes.after_request(_counted)
+    routes.after_request(metrics.counted)
     servers = {
         name: Server(own.url, key_env=own.api_key_env, ca_bundle=config.ca_bundle)
         for name, own in config.mcp_servers.items()
@@ -63,7 +63,7 @@ def _response(pieces: Generator[Piece, None, None], data: bytes) -> Response:
     if isinstance(start, Whole):
         pieces.close()
         return Response(start.body, start.status, start.headers, content_type="application/json")
-    response = Response(_events(pieces, data), 200, start.headers | _UNBUFFERED, EVENTS)
+    response = Response(_events(pieces, data), 200, start.headers | UNBUFFERED, EVENTS)
     response.call_on_close(pieces.close)
     return response
 
@@ -94,8 +94,3 @@ def _as_mcp(error: Exception) -> McpError:
     failure = ApiError.of(error)
     code = INVALID_REQUEST if failure.status < 500 else INTERNAL_ERROR
     return McpError(str(failure), code, failure.status)
-
-
-def _counted(response: Response) -> Response:
-    metrics.count_request(response.status_code)
-    return response

@@ -9,7 +9,7 @@ from veto_web.errors import json_response
 
 BLOCKED_HEADER = "X-Veto-Blocked"
 EVENTS = "text/event-stream"
-_UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 def plain_response(data: bytes | None) -> Response:
@@ -24,4 +24,4 @@ def enforced_response(answer: Json, blocked: Sequence[Json]) -> Response:
 
 
 def stream_response(events: Iterator[bytes], content_type: str = EVENTS) -> Response:
-    return Response(events, 200, _UNBUFFERED, content_type=content_type)
+    return Response(events, 200, UNBUFFERED, content_type=content_type)

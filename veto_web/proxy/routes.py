@@ -36,7 +36,7 @@ _OTHER_WAYS = (
 def blueprint(services: AppServices) -> Blueprint:
     routes = Blueprint("proxy", __name__, url_prefix="/v1")
     answer_errors(routes)
-    routes.after_request(_counted)
+    routes.after_request(metrics.counted)
     limits, served = services.config.limits, services.config.routes
 
     @routes.post("/chat/completions")
@@ -102,8 +102,3 @@ def _refuse(path: str) -> Response:
 def _refuse_websocket(path: str) -> Response:
     message = "vetobench does not gate websockets. Send the request over HTTP, with stream: true."
     raise ApiError(400, message, "not_gateable")
-
-
-def _counted(response: Response) -> Response:
-    metrics.count_request(response.status_code)
-    return response
