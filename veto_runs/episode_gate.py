@@ -164,6 +164,9 @@ class EpisodeTurn(Turn):
 
 
 class SharingUpstream(Upstream):
+    _COPIES = 3
+    """SQLite makes two more as it stores an answer."""
+
     def __init__(
         self,
         endpoint: Endpoint,

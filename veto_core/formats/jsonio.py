@@ -1,8 +1,10 @@
 """JSON that keeps every value exact."""
 
+import codecs
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,11 +13,34 @@ import orjson
 from veto_core.pacing import PIECE, Pace, paced, pieces
 
 Json = dict[str, Any]
+LONG_BYTES = 2**20
+_INDENT = re.compile(r"\n +")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_STRAY_BACKSLASH = re.compile(r"\\[^\0-\x7f]")
 
 
 def as_text(data: bytes | str) -> str:
     """Decode as `json.loads` does, for any format, but with no pass for encoded surrogates."""
     return data if isinstance(data, str) else data.decode(json.detect_encoding(data))
+
+
+def narrowed(data: bytes | str) -> bytes | str:
+    """The same JSON for a strict parser, in ASCII if it is long. Raises ValueError.
+
+    Decoded as it is, one emoji would make the whole text four times as large.
+    """
+    if len(data) <= LONG_BYTES or isinstance(data, str) or data.isascii():
+        return data
+    starts = range(0, len(data), PIECE)
+    cut = (data[start : start + PIECE] for start in starts)
+    text, escaping = "", False
+    for piece in codecs.iterdecode(cut, json.detect_encoding(data), "surrogatepass"):
+        # Escaped, a character after a stray backslash would mend it.
+        if _STRAY_BACKSLASH.search(bare := ("\\" * escaping + piece).replace("\\\\", "")):
+            raise ValueError("it holds an invalid escape")
+        escaping = bare.endswith("\\")
+        text += _NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], _INDENT.sub("\n", piece))
+    return text
 
 
 def loads(data: bytes | str) -> Any:
@@ -127,6 +152,7 @@ class _WithRepeats(dict[str, Any]):
 
 
 class _Spelled(float):
+    __slots__ = ("text",)
     text: str
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from veto_core.errors import BadInput, Unreachable
 from veto_core.formats.files import create_private
-from veto_core.formats.jsonio import loads
+from veto_core.formats.jsonio import loads, narrowed
 
 _CHECKPOINT_WAIT_MS = 5000
 
@@ -139,6 +139,6 @@ class RunFile:
     def _decoded(self, body: bytes | str) -> Any:
         """SQLite notices damage to its own structures, but not within a value."""
         try:
-            return loads(body)
+            return loads(narrowed(body))
         except ValueError:
             raise self._damaged("a stored value cannot be read") from None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from veto_core.text_calls import json_form, python_form, tagged_form
 from veto_core.text_calls.base import TextCall, Tools
 
-__all__ = ["TextCall", "Tools", "text_calls_in", "undecided_from"]
+__all__ = ["TextCall", "Tools", "first_opening", "text_calls_in", "undecided_from"]
 
 _FIRST_CHARACTER = re.compile(r"[{<\[=]")
 
@@ -19,6 +19,14 @@ def text_calls_in(text: str, tools: Tools | None) -> Iterator[TextCall]:
         yield tagged_form.with_its_tags(text, call)
     yield from tagged_form.calls_in(text, tools)
     yield from python_form.calls_in(text, tools)
+
+
+def first_opening(text: str) -> int:
+    """Where the first call to any name may begin, or else the text's length. Parses nothing."""
+    if not _FIRST_CHARACTER.search(text):
+        return len(text)
+    found = (json_form.OPENING.search(text), tagged_form.HEAD.search(text))
+    return min([python_form.undecided_from(text), *(each.start() for each in found if each)])
 
 
 def undecided_from(text: str, tools: Tools, opening: bool = True) -> int:

@@ -16,7 +16,7 @@ _DOUBLE, _SINGLE = r'"(?:[^"\\]++|\\.)*+"', r"'(?:[^'\\]++|\\.)*+'"
 _STRING = re.compile(f"{_DOUBLE}|{_SINGLE}", re.S)
 # A JSON parser takes any first key. Python's is bounded, so that `'{'` in prose holds nothing up.
 _SHORT_KEY = r"'[^'\n]{0,64}+"
-_OPENING = re.compile(rf"\{{\s*+(?=(?P<key>{_DOUBLE}|{_SHORT_KEY}')\s*+:)", re.S)
+OPENING = re.compile(rf"\{{\s*+(?=(?P<key>{_DOUBLE}|{_SHORT_KEY}')\s*+:)", re.S)
 _HALF_AN_OPENING = re.compile(
     rf"""\{{\s*+(?:"(?:[^"\\]|\\.)*+(?:\\|"\s*+)?|{_SHORT_KEY}(?:'\s*+)?)?\Z""", re.S
 )
@@ -89,7 +89,7 @@ def _read(text: str, tools: Tools | None) -> Iterator[tuple[_Object, TextCall | 
 def _objects_in(text: str) -> Iterator[_Object]:
     """Nested ones too, and those that an earlier stray quote makes look like part of a string."""
     known: dict[tuple[int, str], _Object] = {}
-    for opening in _OPENING.finditer(text):
+    for opening in OPENING.finditer(text):
         start, quote = opening.start(), opening["key"][0]
         if (start, quote) not in known:
             known |= {(found.start, quote): found for found in _scan(text, start, quote)}

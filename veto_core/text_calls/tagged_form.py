@@ -25,7 +25,7 @@ _TOKEN = r"<[|\uff5c][^<>\s]{1,40}>"
 _BEFORE_NAME = (
     rf"""(?:{_OPENER})(?:{_OPENER}|{_TOKEN}|functions\.|function(?=<)|call:|[\s"']){{0,40}}+"""
 )
-_HEAD = re.compile(rf"{_BEFORE_NAME}(?P<name>[\w.-]++)")
+HEAD = re.compile(rf"{_BEFORE_NAME}(?P<name>[\w.-]++)")
 _HALF_A_HEAD = re.compile(rf"(?:{_BEFORE_NAME}[\w.-]*+(?:<[^<>]{{0,40}})?|{_BEGUN})\Z")
 _AFTER_NAME = re.compile(
     rf"""(?::\d+|{_TOKEN}|\[ARGS\]|\[CALL_ID\]\w*|`*json|(?:code|commentary)(?= ?<)|[\s"'>])*+"""
@@ -45,7 +45,7 @@ _LOOK_BACK = 60
 
 
 def calls_in(text: str, tools: Tools | None) -> Iterator[TextCall]:
-    for head in _HEAD.finditer(text):
+    for head in HEAD.finditer(text):
         offered = tools is None or head["name"] in tools
         # The tag is `to=functions.`; its letters are left out so that no word has to wait.
         if head[0].startswith("=") and not _TO.search(text, max(head.start() - 3, 0), head.start()):
@@ -57,7 +57,7 @@ def calls_in(text: str, tools: Tools | None) -> Iterator[TextCall]:
 
 
 def undecided_from(text: str, tools: Tools) -> int:
-    heads = (head.start() for head in _HEAD.finditer(text) if head["name"] in tools)
+    heads = (head.start() for head in HEAD.finditer(text) if head["name"] in tools)
     half = _HALF_A_HEAD.search(text)
     return min(next(heads, len(text)), half.start() if half else len(text))
 

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from veto_core.formats.jsonio import Json, loads
+from veto_gate.answer_size import Kept, check_call_size
 from veto_gate.chat.fields import CALL_FIELDS as CALL_FIELDS
 from veto_gate.chat.fields import (
     CHOICE_FIELDS,
@@ -86,6 +87,11 @@ class ChoiceAssembly:
             message["function_call"] = self._legacy.entry().get("function")
         own = {"index": self.index, "message": message, "finish_reason": self.finish_reason}
         return self._held | own
+
+    def kept(self) -> Kept:
+        calls = [*self._calls, *filter(None, [self._legacy])]
+        own = [self._held, self._parts, self._others, self.finish_reason]
+        return sum((call.kept() for call in calls), Kept([*self._texts.values()], own))
 
     def _flowing_of(self, delta: Json) -> Json:
         """An unknown field may hold a piece of a call, so it waits until it is whole."""
@@ -176,10 +182,16 @@ class _CallAssembly:
             for kind, pieces in self._pieces.items()
         }
 
+    def kept(self) -> Kept:
+        return Kept([*self._pieces.values()], [self._fields, self._name, self.named_again])
+
     def _is_whole(self) -> bool:
         pieces = self._pieces.get("function")
+        if not (pieces and pieces[-1].rstrip()[-1:] in "}"):
+            return False
+        check_call_size([text := "".join(pieces)])
         try:
-            return bool(pieces and pieces[-1].rstrip()[-1:] in "}" and loads("".join(pieces)) != "")
+            return bool(loads(text) != "")
         except ValueError:
             return False
 

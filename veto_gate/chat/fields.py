@@ -9,6 +9,7 @@ from veto_core.formats.jsonio import Json, dumps
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import text_calls_in
 from veto_core.text_calls.json_form import ARGUMENT_KEYS, NAME_KEYS
+from veto_gate.answer_size import check_text_size
 
 CALL_FIELDS = ("tool_calls", "function_call")
 SIGNATURE_FIELDS = ("extra_content", "thought_signature", "thought_signatures")
@@ -180,6 +181,8 @@ def _is_count(value: Any) -> bool:
 
 def _pruned(value: Any, in_text_too: bool, depth: int = 0) -> Any:
     if isinstance(value, str):
+        if in_text_too:
+            check_text_size(value)
         return _GONE if in_text_too and any(text_calls_in(value, None)) else value
     if not isinstance(value, dict | list):
         return value
@@ -187,10 +190,13 @@ def _pruned(value: Any, in_text_too: bool, depth: int = 0) -> Any:
         return _GONE
     if isinstance(value, list):
         items = (_pruned(item, in_text_too, depth + 1) for item in value)
-        return [item for item in items if item is not _GONE]
-    members = (
-        (key, _pruned(inner, in_text_too, depth + 1))
-        for key, inner in value.items()
-        if not _CALL_WORD.search(key) or _is_count(inner)
-    )
-    return {key: inner for key, inner in members if inner is not _GONE}
+        kept: Any = [item for item in items if item is not _GONE]
+    else:
+        members = (
+            (key, _pruned(inner, in_text_too, depth + 1))
+            for key, inner in value.items()
+            if not _CALL_WORD.search(key) or _is_count(inner)
+        )
+        kept = {key: inner for key, inner in members if inner is not _GONE}
+    # A copy of all the logprobs would double their memory.
+    return value if type(value) is type(kept) and value == kept else kept

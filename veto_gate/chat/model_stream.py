@@ -7,6 +7,7 @@ import gevent
 from urllib3 import BaseHTTPResponse
 
 from veto_core.formats.jsonio import Json
+from veto_gate.answer_size import Kept, StreamSize
 from veto_gate.api_error import ApiError
 from veto_gate.chat import sse
 from veto_gate.chat.assembly import ChoiceAssembly
@@ -16,6 +17,8 @@ from veto_gate.chat.upstream import Unreadable, Upstream, check_call_count
 
 _MAX_CHOICES = 1024
 _LINGER_S = 0.05
+_COPIES_AS_STREAM = 8
+"""Of an answer in one piece, which is parsed, written as an event, and parsed again."""
 _NAMING_FIELDS = ("id", "object", "created", "model")
 _BROKEN_OFF = ("abort", "error")
 
@@ -27,6 +30,8 @@ class ModelStream:
         self.usage: Json | None = None
         self.usage_chunk: Json | None = None
         self.done = False
+        self.waiting = bytearray()
+        """Events that the client has not got yet, where it gets the model's own bytes."""
         self._upstream = upstream
         self._response = response
         self._max_calls = max_calls
@@ -102,12 +107,16 @@ class ModelStream:
 
     def _chunks(self) -> Iterator[bytes]:
         if "json" in self._response.headers.get("Content-Type", "").partition(";")[0]:
-            data = self._upstream.read(self._response)
+            data = self._upstream.gathered(self._response, _COPIES_AS_STREAM)
             # Some servers answer in one piece when there are tools; some mislabel a stream.
             plain = data.lstrip().startswith(b"{")
             yield _as_stream(self._upstream.completion(data)) if plain else data
             return
-        yield from self._upstream.limited_chunks(self._response)
+        yield from self._upstream.limited_chunks(self._response, StreamSize(self._kept))
+
+    def _kept(self) -> Kept:
+        own = Kept([], [self.envelope, self.usage, self.usage_chunk], len(self.waiting))
+        return sum((choice.kept() for choice in self._choices.values()), own)
 
 
 def read_to_end(chunks: Iterator[bytes]) -> None:

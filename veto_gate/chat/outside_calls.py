@@ -8,6 +8,7 @@ from typing import Any
 from veto_core.call import MALFORMED_ARGUMENTS, read_arguments
 from veto_core.formats.jsonio import Json
 from veto_core.text_calls import TextCall, Tools, text_calls_in, undecided_from
+from veto_gate.answer_size import check_text_size, joined
 from veto_gate.chat.fields import is_call, parts_of, text_in
 from veto_gate.chat.proposals import Proposal, as_text, entries_in
 
@@ -17,7 +18,7 @@ _RESCANNED_AT_ONCE = 1024
 
 def text_of_answer(content: Any) -> str:
     """As a client puts it together, since a call may be spread over several parts."""
-    return "".join(text_in(part) or "" for part in parts_of(content))
+    return joined([text for part in parts_of(content) if (text := text_in(part))])
 
 
 def misplaced_in(choice: Json, proposals: Sequence[Proposal], max_depth: int) -> list[Proposal]:
@@ -90,6 +91,8 @@ class StreamedText:
         self._held += piece
         if len(self._held) < self._next_look:
             return ""
+        if self._tools:
+            check_text_size(self._held)
         end = undecided_from(self._held, self._tools, self._opening)
         free, self._held = self._held[:end], self._held[end:]
         # Reading a long call again at each token would take quadratic time.

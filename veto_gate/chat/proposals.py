@@ -6,8 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from veto_core.call import MALFORMED_ARGUMENTS, ProposedCall, read_arguments
-from veto_core.formats.jsonio import Json, digest, dumps_as_written, loads, loads_as_written
+from veto_core.formats.jsonio import (
+    Json,
+    digest,
+    dumps_as_written,
+    loads,
+    loads_as_written,
+    narrowed,
+)
 from veto_core.text_calls import TextCall
+from veto_gate.answer_size import check_call_size
 
 MALFORMED_CALL = "malformed-call"
 STREAM_CUT = "stream-cut"
@@ -42,7 +50,7 @@ class Proposal(ProposedCall):
 def read_answer(data: bytes | str) -> Json | None:
     """A completion or a chunk. Arguments that come as an object become the text that they were."""
     try:
-        if isinstance(data, bytes):
+        if isinstance(data := narrowed(data), bytes):
             data = data.decode(json.detect_encoding(data), "surrogatepass")
         if not _OBJECT_ARGUMENTS.search(data):
             answer = loads(data)
@@ -103,6 +111,7 @@ def without_repeats(choice: Json, max_depth: int) -> Json:
 
 
 def is_same_call(entry: Any, other: Any) -> bool:
+    check_call_size([entry, other])
     first, second = (_proposal(each, _ANY_DEPTH, may_be_cut=False) for each in (entry, other))
     return is_resend(first, second)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from veto_core.formats.jsonio import dumps
@@ -25,12 +26,14 @@ class Event(NamedTuple):
 def events(chunks: Iterable[bytes]) -> Iterator[Event]:
     buffer = bytearray()
     for chunk in chunks:
-        searched, start = max(0, len(buffer) - 3), 0
+        searched = max(0, len(buffer) - 3)
         buffer += chunk
-        for end in [blank.end() for blank in _BLANK_LINE.finditer(buffer, searched)]:
-            yield _event(bytes(buffer[start:end]))
-            start = end
-        del buffer[:start]
+        if ends := [blank.end() for blank in _BLANK_LINE.finditer(buffer, searched)]:
+            # The buffer lets go of a long event before that is read.
+            whole, buffer = bytes(buffer), buffer[ends[-1] :]
+            raws = [whole[start:end] for start, end in pairwise([0, *ends])]
+            del whole
+            yield from map(_event, raws)
     if buffer:
         yield _event(bytes(buffer))
 

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 from urllib3 import BaseHTTPResponse
 
 from veto_core.formats.jsonio import Json
+from veto_gate.answer_size import TooLarge
 from veto_gate.api_error import EXPECTED, ApiError
 from veto_gate.chat import sse
 from veto_gate.chat.assembly import is_thinking
@@ -39,7 +40,6 @@ def passed_through(upstream: Upstream, response: BaseHTTPResponse) -> Iterator[b
 def observed(turn: Turn, upstream: Upstream, response: BaseHTTPResponse) -> Iterator[bytes]:
     """The model's own bytes. From the first call on they wait until the calls are logged."""
     stream = ModelStream(upstream, response, turn.config.limits.calls_per_turn)
-    waiting: list[bytes] = []
     broken = None
     try:
         for event in stream.events():
@@ -47,7 +47,7 @@ def observed(turn: Turn, upstream: Upstream, response: BaseHTTPResponse) -> Iter
             if event.data and not event.done and not _taken(stream, event):
                 raw = upstream.endpoint.server.without_key(raw)
             if stream.has_calls or event.done:
-                waiting.append(raw)
+                stream.waiting += raw
                 raw = b""
             yield raw
     except TooManyCalls:
@@ -55,7 +55,7 @@ def observed(turn: Turn, upstream: Upstream, response: BaseHTTPResponse) -> Iter
     except ApiError as error:
         broken = error
     turn.review(stream.choices(), cut=broken is not None or not stream.whole)
-    yield b"".join(waiting)
+    yield bytes(stream.waiting)
     if broken:
         yield sse.encoded({"error": broken.error})
 
@@ -63,7 +63,7 @@ def observed(turn: Turn, upstream: Upstream, response: BaseHTTPResponse) -> Iter
 def _taken(stream: ModelStream, event: sse.Event) -> bool:
     try:
         stream.take(event)
-    except TooManyCalls:
+    except (TooManyCalls, TooLarge):
         raise
     except ApiError:
         return False

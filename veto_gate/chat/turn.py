@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
+from veto_core.call import text_of
 from veto_core.formats.jsonio import Json
 from veto_core.storage.ticket import BODY_KEY
+from veto_gate.answer_size import check_call_size
 from veto_gate.base_turn import BaseTurn
-from veto_gate.chat.fields import CALL_FIELDS, FieldFilter
+from veto_gate.chat.fields import CALL_FIELDS, FieldFilter, is_call, parts_of
 from veto_gate.chat.outside_calls import misplaced_in, text_of_answer, with_text_calls
 from veto_gate.chat.proposals import (
     STREAM_CUT,
@@ -18,7 +21,8 @@ from veto_gate.chat.proposals import (
 )
 from veto_gate.chat.request import Offers, server_tools_in
 from veto_gate.chat.review import Review
-from veto_gate.chat.upstream import check_call_count, check_call_size
+from veto_gate.chat.unparsed import REASONING_FIELDS
+from veto_gate.chat.upstream import check_call_count
 from veto_gate.checkpoint import Checkpoint
 from veto_gate.parts import Caller, CheckpointParts
 from veto_gate.result_log import AwaitedCalls
@@ -51,7 +55,7 @@ class Turn(BaseTurn):
 
     def review(self, choices: Sequence[Json], retry: int = 0, cut: bool = False) -> list[Review]:
         """Rule on the calls of all these choices side by side, and log them."""
-        check_call_size(choice["message"].get(key) for choice in choices for key in CALL_FIELDS)
+        _check_size(choices, searched=bool(self._tools))
         read = [self._read(choice, place, retry, cut) for place, choice in enumerate(choices)]
         proposed = [proposal for _, proposals in read for proposal in proposals]
         check_call_count(len(proposed), self.config.limits.calls_per_turn)
@@ -107,3 +111,14 @@ class Turn(BaseTurn):
         tool_call_id = None if proposal.in_text else proposal.id
         fault = STREAM_CUT if cut else proposal.fault
         return replace(proposal, tool=offer, tool_call_id=tool_call_id, fault=fault, choice=place)
+
+
+def _check_size(choices: Sequence[Json], searched: bool) -> None:
+    """Only where tools are offered is a text `searched` for calls."""
+    calls, texts = list[Any](), []
+    for choice in choices:
+        message = choice["message"]
+        calls += [holder.get(key) for holder in (message, choice) for key in CALL_FIELDS]
+        calls += filter(is_call, parts_of(content := message.get("content")))
+        texts += [text_of_answer(content), *(text_of(message.get(k)) for k in REASONING_FIELDS)]
+    check_call_size(calls, texts if searched else ())

@@ -1,8 +1,7 @@
 """Asking the agent's model, and passing its failures on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 from urllib3 import BaseHTTPResponse
 
@@ -12,10 +11,10 @@ from veto_core.formats.jsonio import Json, loads
 from veto_core.servers.endpoint import Endpoint
 from veto_core.servers.http import TimedOut
 from veto_gate.answer_size import (
-    MAX_CALL_CHARACTERS,
     AnswerSize,
+    TooLarge,
     as_sent,
-    characters_in,
+    check_room_for_a_try,
     decoded_if_long,
 )
 from veto_gate.api_error import ApiError
@@ -29,7 +28,11 @@ class Unreadable(ApiError):
 
     def __init__(self, why: str, body: bytes | str = b"") -> None:
         super().__init__(502, f"The model's server {why}", "bad_upstream_answer")
-        self.body = as_sent(body)
+        self._body = body
+
+    @property
+    def body(self) -> bytes:
+        return as_sent(self._body)
 
 
 class TooManyCalls(ApiError):
@@ -42,14 +45,11 @@ def check_call_count(calls: int, limit: int) -> None:
         raise TooManyCalls(502, message, "too_many_calls")
 
 
-def check_call_size(calls: Iterable[Any]) -> None:
-    if characters_in(calls) > MAX_CALL_CHARACTERS:
-        message = f"The model's calls are over {MAX_CALL_CHARACTERS:,} characters long together."
-        raise ApiError(502, f"{message} Lower its max_tokens.", "bad_upstream_answer")
-
-
 class Upstream:
     """One request's line to the model."""
+
+    _COPIES = 1
+    """Of a parsed answer's JSON, at any one time."""
 
     def __init__(
         self,
@@ -66,12 +66,15 @@ class Upstream:
         self._server = endpoint.server
         self._max_calls = max_calls
         self._on_failure = on_failure
+        self._needed = 0
+        """The memory for the answers so far."""
 
     def open(self, request: Json) -> BaseHTTPResponse:
         return self.post(self.endpoint.addressed(request))
 
     def post(self, body: Json) -> BaseHTTPResponse:
         """A 2xx answer whose body is still to come. Any other is raised with its own status."""
+        check_room_for_a_try(self._needed)
         with self.failing():
             response = self._server.open("POST", self._path, body, headers=self._headers)
             self.usage.requests += 1
@@ -88,25 +91,33 @@ class Upstream:
 
     def body(self, response: BaseHTTPResponse) -> bytes | str:
         """Of an answer that is to be parsed."""
-        return decoded_if_long(self._gathered(response))
+        return decoded_if_long(self.gathered(response, self._COPIES))
 
     def chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
         with self.failing():
             yield from self._server.chunks(response)
 
-    def limited_chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
+    def limited_chunks(self, response: BaseHTTPResponse, size: AnswerSize) -> Iterator[bytes]:
         """For an answer that is kept in memory."""
-        size = AnswerSize()
+        size.leave_room_for(earlier := self._needed)
         for chunk in self.chunks(response):
-            if not size.fits_with(chunk):
-                message = f"The model's server sent more than {size.limit:,} bytes."
-                with self.failing():
-                    raise ApiError(502, f"{message} Lower max_tokens.", "bad_upstream_answer")
+            try:
+                size.add(chunk)
+            except TooLarge:
+                self._on_failure(self.endpoint.route.name)
+                raise
+            self._needed = earlier + size.needed
             yield chunk
+
+    def gathered(self, response: BaseHTTPResponse, copies: int) -> bytes:
+        data = bytearray()
+        for chunk in self.limited_chunks(response, AnswerSize(copies)):
+            data += chunk
+        return bytes(data)
 
     def ask(self, request: Json) -> tuple[Json, bytes | None]:
         """A completion and its bytes."""
-        data = self._gathered(self.open(request))
+        data = self.gathered(self.open(request), self._COPIES)
         return self.completion(data), data
 
     def ask_again(self, request: Json) -> Json | None:
@@ -120,16 +131,23 @@ class Upstream:
         with self.failing():
             answer = read_answer(data) or {}
             if answer.get("error"):
-                said = self._server.message_in(data := as_sent(data))
-                raise Unreadable(f"reported an error: {said}", self._server.without_key(data))
+                raise self.reported(data)
             choices = answer.get("choices")
             if not (isinstance(choices, list) and choices and all(map(_has_message, choices))):
                 raise Unreadable("sent no chat completion. Check the route's base_url.", data)
             check_call_count(sum(count_calls(c["message"]) for c in choices), self._max_calls)
             return answer
 
+    def reported(self, data: bytes | str) -> Unreadable:
+        """An error that came with the status 200."""
+        if len(data) > _MAX_ERROR_BYTES:
+            raise TooLarge("The answer is too large for the error that it reports.")
+        said = self._server.message_in(data := as_sent(data))
+        return Unreadable(f"reported an error: {said}", self._server.without_key(data))
+
     def failure(self, status: int, data: bytes) -> ApiError:
         """The server's own error, in OpenAI's shape whatever shape it came in."""
+        data = data if len(data) <= _MAX_ERROR_BYTES else b""
         message = self._server.message_in(data) or f"The model's server answered {status}."
         if not 400 <= status < 600:
             return ApiError(502, f"The model's server answered {status}. Check its base_url.")
@@ -142,12 +160,6 @@ class Upstream:
         if isinstance(found, dict) and isinstance(found.get("message"), str):
             failure.error |= found
         return failure
-
-    def _gathered(self, response: BaseHTTPResponse) -> bytes:
-        data = bytearray()
-        for chunk in self.limited_chunks(response):
-            data += chunk
-        return bytes(data)
 
     def _error_body(self, response: BaseHTTPResponse) -> bytes:
         try:

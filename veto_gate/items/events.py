@@ -2,10 +2,11 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from veto_core.formats.jsonio import Json, dumps
+from veto_core.formats.jsonio import LONG_BYTES, Json, dumps
+from veto_gate.answer_size import Kept
 from veto_gate.items.api import ItemApi, Kind
 
 
@@ -41,6 +42,9 @@ class EventReader(ABC):
     @abstractmethod
     def answer(self) -> Json:
         """What has come so far. An item that has not ended is marked `status: incomplete`."""
+
+    @abstractmethod
+    def kept(self) -> Kept: ...
 
     def _begin(self, opening: Json) -> StreamedItem:
         streamed = StreamedItem(self.api.kind(opening), opening)
@@ -81,10 +85,13 @@ class EventWriter(ABC):
     @abstractmethod
     def error(self, status: int, error: Json) -> Json: ...
 
-    def encoded(self, events: Iterable[Json]) -> bytes:
-        # Not joined from a list, which would hold the closing events' long texts twice.
+    def encoded(self, events: Iterable[Json]) -> Iterator[bytes]:
+        """In one piece, unless they are long: several closing events repeat the whole text."""
         written = io.BytesIO()
         for event in events:
+            if written.tell() > LONG_BYTES:
+                yield written.getvalue()
+                written = io.BytesIO()
             head = b"event: %s\ndata: " % event["type"].encode()
             written.writelines([head, dumps(event), b"\n\n"])
-        return written.getvalue()
+        yield written.getvalue()

@@ -1,11 +1,12 @@
 """A streamed answer: text and thinking flow as they come, and calls wait for their ruling."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
 from urllib3 import BaseHTTPResponse
 
 from veto_core.formats.jsonio import Json, dumps
+from veto_gate.answer_size import Kept, StreamSize, TooLarge
 from veto_gate.api_error import ApiError
 from veto_gate.chat import sse
 from veto_gate.chat.model_stream import read_to_end
@@ -18,19 +19,19 @@ from veto_gate.items.turn import ItemTurn, parsed
 
 def observed(turn: ItemTurn, response: BaseHTTPResponse, reader: EventReader) -> Iterator[bytes]:
     """The model's own bytes. From the first call on they wait until the calls are logged."""
-    waiting: list[bytes] = []
+    waiting = bytearray()
     broken = None
     try:
-        for event in _events(turn, response, reader):
+        for event in _events(turn, response, reader, waiting):
             raw = event.raw
             try:
                 _take(turn, reader, event)
-            except TooManyCalls:
+            except (TooManyCalls, TooLarge):
                 raise
             except ApiError:
                 raw = turn.upstream.endpoint.server.without_key(raw)
             if reader.call_count or reader.whole:
-                waiting.append(raw)
+                waiting += raw
                 raw = b""
             yield raw
     except TooManyCalls:
@@ -38,7 +39,7 @@ def observed(turn: ItemTurn, response: BaseHTTPResponse, reader: EventReader) ->
     except ApiError as error:
         broken = error
     turn.review(reader.answer(), cut=broken is not None or not reader.whole)
-    yield b"".join(waiting)
+    yield bytes(waiting)
     if broken:
         raise broken
 
@@ -74,7 +75,7 @@ class EnforcedItemStream:
         try:
             for event in _events(turn, response, reader):
                 _take(turn, reader, event)
-                yield writer.encoded(self._flow()) if event.data else sse.KEEP_ALIVE
+                yield from writer.encoded(self._flow()) if event.data else [sse.KEEP_ALIVE]
             if not reader.whole:
                 raise Unreadable("ended its stream before the answer was finished.")
         except ApiError:
@@ -82,7 +83,7 @@ class EnforcedItemStream:
             raise
         answer = turn.enforced(reader.answer())
         # In one write: some clients start a call as soon as its item ends.
-        yield writer.encoded([*self._start(), *self._rest(answer), *writer.end(answer)])
+        yield from writer.encoded([*self._start(), *self._rest(answer), *writer.end(answer)])
 
     def _start(self) -> list[Json]:
         started, self._started = self._started, True
@@ -161,8 +162,11 @@ class EnforcedItemStream:
                 yield from self._finish(place, item, progress)
 
 
-def _events(turn: ItemTurn, response: BaseHTTPResponse, reader: EventReader) -> Iterator[sse.Event]:
-    chunks = turn.upstream.limited_chunks(response)
+def _events(
+    turn: ItemTurn, response: BaseHTTPResponse, reader: EventReader, waiting: Sized = b""
+) -> Iterator[sse.Event]:
+    size = StreamSize(lambda: reader.kept() + Kept(waiting_bytes=len(waiting)))
+    chunks = turn.upstream.limited_chunks(response, size)
     for event in sse.events(chunks):
         yield event
         if reader.done:

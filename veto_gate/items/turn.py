@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from veto_core.call_items import name_of
-from veto_core.formats.jsonio import Json, loads_as_written
+from veto_core.formats.jsonio import Json, loads_as_written, narrowed
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import undecided_from
-from veto_gate.answer_size import as_sent
+from veto_gate.answer_size import check_call_size, joined
 from veto_gate.api_error import ApiError
 from veto_gate.base_turn import BaseTurn
 from veto_gate.chat.outside_calls import with_text_calls, without_text_calls
 from veto_gate.chat.proposals import STREAM_CUT, Proposal
 from veto_gate.chat.review import PARAGRAPH, TRY_AGAIN, summed
-from veto_gate.chat.upstream import Unreadable, Upstream, check_call_count, check_call_size
+from veto_gate.chat.upstream import Unreadable, Upstream, check_call_count
 from veto_gate.items.api import Kind, string
 from veto_gate.items.proposals import proposals_among, with_unique_ids
 from veto_gate.items.request import ItemRequest
@@ -57,8 +57,7 @@ class ItemTurn(BaseTurn):
         with self.upstream.failing():
             answer = parsed(data) or {}
             if answer.get("error") or answer.get("status") == "failed":
-                said = self.upstream.endpoint.server.message_in(as_sent(data))
-                raise Unreadable(f"reported an error: {said}", data)
+                raise self.upstream.reported(data)
             if not isinstance(answer.get(self.api.items_key), list):
                 raise Unreadable(f"sent no answer of {self.api.path}. Check its base_url.", data)
             return answer
@@ -66,10 +65,10 @@ class ItemTurn(BaseTurn):
     def review(self, answer: Json, retry: int = 0, cut: bool = False) -> ItemReview:
         """Rule on the answer's calls, and log them."""
         api, limits, items = self.api, self.config.limits, self._items_in(answer)
-        kinds = [*map(api.kind, items)]
-        most = limits.calls_per_turn
-        check_call_count(kinds.count(Kind.CALL) + kinds.count(Kind.UNKNOWN), most)
-        check_call_size(i for i in items if api.kind(i) in (Kind.CALL, Kind.UNKNOWN))
+        calls = [item for item in items if api.kind(item) in (Kind.CALL, Kind.UNKNOWN)]
+        check_call_count(len(calls), most := limits.calls_per_turn)
+        text, thinking = self._joined(items, Kind.TEXT), self._joined(items, Kind.THINKING)
+        check_call_size(calls, [text, thinking] if self._tools else ())
         placed = proposals_among(self.request, items, api.stopped_short(answer), limits.nesting)
         if self.enforcing:
             self._note_server_tools(items)
@@ -78,7 +77,7 @@ class ItemTurn(BaseTurn):
             for place, proposal in placed.items():
                 placed[place] = with_unique_ids(api, others, proposal)
                 others.append(placed[place].entry)
-        text, proposals = self._joined(items, Kind.TEXT), list(placed.values())
+        proposals = list(placed.values())
         if self.text_tools:
             found = with_text_calls(proposals, text, self.text_tools, limits.nesting, 2 * most + 1)
             offers = self.request.offers
@@ -86,7 +85,6 @@ class ItemTurn(BaseTurn):
             check_call_count(len(proposals), most)
         if cut:
             proposals = [replace(proposal, fault=STREAM_CUT) for proposal in proposals]
-        thinking = self._joined(items, Kind.THINKING)
         self._note_unparsed({"content": text, "reasoning": thinking}, proposals)
         outcomes = self._rule(proposals, retry)
         if not self.enforcing:
@@ -133,11 +131,14 @@ class ItemTurn(BaseTurn):
 
     def _items_in(self, answer: Json) -> list[Json]:
         listed = answer[self.api.items_key]
+        # Each counts as a call, and so many must not be wrapped first.
+        strays = sum(not isinstance(item, dict) for item in listed)
+        check_call_count(strays, self.config.limits.calls_per_turn)
         return [item if isinstance(item, dict) else {"item": item} for item in listed]
 
     def _joined(self, items: Sequence[Json], kind: Kind) -> str:
         """As a client puts it together, since a call may be spread over several items."""
-        return "".join(self.api.text_of(item) for item in items if self.api.kind(item) is kind)
+        return joined([self.api.text_of(item) for item in items if self.api.kind(item) is kind])
 
     def _cleaned(self, text: str, proposals: list[Proposal], outcomes: list[Outcome]) -> str:
         written = [
@@ -194,7 +195,7 @@ class ItemTurn(BaseTurn):
 def parsed(data: bytes | str) -> Json | None:
     """An answer or an event, in which arguments that come as an object are still as written."""
     try:
-        value: Any = loads_as_written(data)
+        value: Any = loads_as_written(narrowed(data))
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

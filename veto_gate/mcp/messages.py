@@ -12,6 +12,7 @@ from veto_core.formats.jsonio import (
     loads,
     loads_as_written,
     loads_strict,
+    narrowed,
 )
 
 CALL, LIST, CANCELLED = "tools/call", "tools/list", "notifications/cancelled"
@@ -135,7 +136,7 @@ def read_client(data: bytes, nesting: int) -> FromClient:
 def read_server(data: bytes) -> list[Json]:
     """The messages in a server's line, body or event. There are none in rubbish."""
     try:
-        value = loads(data)
+        value = loads(narrowed(data))
     except ValueError:
         return []
     messages = value if isinstance(value, list) else [value]

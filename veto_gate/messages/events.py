@@ -4,6 +4,7 @@ from typing import Any
 
 from veto_core.formats.jsonio import Json, dumps
 from veto_core.storage.ticket import BODY_KEY
+from veto_gate.answer_size import Kept, check_call_size
 from veto_gate.items.api import ItemApi, Kind, known_fields, listed_in, objects_in, string
 from veto_gate.items.events import EventReader, EventWriter, StreamedItem
 from veto_gate.items.turn import parsed
@@ -45,6 +46,17 @@ class MessageReader(EventReader):
         blocks = [each.item or self._block(each, cut=True) for each in self.items]
         return self.envelope | {"content": blocks}
 
+    def kept(self) -> Kept:
+        texts, flows = [], True
+        for each in self.items:
+            flows = flows and each.kind in (Kind.TEXT, Kind.THINKING)
+            # What has to wait is written out in one piece.
+            texts += [each.pieces] * (1 if flows else 3)
+            flows = flows and each.item is not None
+        ran = [each.item for each in self.items if each.kind is Kind.SERVER_TOOL]
+        values = [[each.opening, each.thinking] for each in self.items]
+        return Kept(texts, [self.envelope, [*self._late.values()], ran, values])
+
     def _start(self, block: Any) -> StreamedItem:
         streamed = self._begin(block if isinstance(block, dict) else {"item": block})
         if streamed.kind in (Kind.TEXT, Kind.THINKING):
@@ -79,6 +91,7 @@ class MessageReader(EventReader):
         if streamed.kind in (Kind.TEXT, Kind.THINKING):
             return block | {block["type"]: pieces}
         if streamed.kind is Kind.SERVER_TOOL and pieces:
+            check_call_size([pieces])
             return block | {"input": parsed(pieces.encode(errors="replace")) or {}}
         # As text, which the SDK would close by itself where it is cut.
         block |= {"input": pieces} if pieces.strip() else {}

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from veto_core.call_items import BOOKKEEPING, group_of, name_of
 from veto_core.formats.jsonio import Json, dumps
+from veto_gate.answer_size import joined
 from veto_gate.items.api import (
     SEND_HISTORY,
     ItemApi,
@@ -124,8 +125,8 @@ class Responses(ItemApi):
 
     def text_of(self, item: Json) -> str:
         if item.get("type") == "reasoning":
-            return "".join(string(part.get("text")) for part in objects_in(item.get("content")))
-        return "".join(part["text"] for part in _parts(item) if _is_text(part))
+            return joined([string(part.get("text")) for part in objects_in(item.get("content"))])
+        return joined([part["text"] for part in _parts(item) if _is_text(part)])
 
     def with_text(self, item: Json, text: str) -> Json:
         others = [part for part in _parts(item) if not _is_text(part)]

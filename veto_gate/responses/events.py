@@ -1,11 +1,12 @@
 """The events of a streamed response."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
 from veto_core.formats.jsonio import Json
 from veto_core.storage.ticket import BODY_KEY
+from veto_gate.answer_size import Kept, check_call_size
 from veto_gate.chat.proposals import is_resend
 from veto_gate.items.api import ItemApi, Kind, known_fields, listed_in, objects_in, string
 from veto_gate.items.events import EventReader, EventWriter, StreamedItem
@@ -67,6 +68,12 @@ class ResponseReader(EventReader):
         items = [each.item or self._unfinished(each) for each in self.items]
         return self.envelope | {"output": self._with_final_items(items)}
 
+    def kept(self) -> Kept:
+        # The events that close an item repeat its text, even if the server has sent none of them.
+        texts = [each.pieces for each in self.items for _ in range(1 if each.item else 3)]
+        values = [[each.opening, each.thinking, each.item] for each in self.items]
+        return Kept(texts, [self.envelope, self._final, values])
+
     def _added(self, event: Json, item: Json) -> StreamedItem:
         if self.api.kind(item) is Kind.TEXT:
             item = item | {"id": known_fields(item, ["id"]).get("id") or new_id("msg")}
@@ -94,6 +101,8 @@ class ResponseReader(EventReader):
     def _end(self, streamed: StreamedItem, item: Json) -> None:
         api, pieces = self.api, "".join(streamed.pieces)
         if streamed.kind is Kind.TEXT:
+            for part in objects_in(item.get("content")):
+                part.pop("logprobs", None)  # They are never sent on, and will come once more.
             # What has flowed cannot be taken back, so it counts, as one part.
             text = own if (own := api.text_of(item)).startswith(pieces) else pieces
             streamed.pieces.append(text.removeprefix(pieces))
@@ -137,6 +146,7 @@ class ResponseReader(EventReader):
     def _same_call(self, one: Json, other: Json) -> bool:
         if any(one.get(key) and one[key] == other.get(key) for key in self.api.id_keys):
             return True
+        check_call_size([one, other])
         return is_resend(*(read_call(self.api, item, _ANY_DEPTH) for item in (one, other)))
 
 
@@ -198,7 +208,7 @@ class ResponseWriter(EventWriter):
             "error": error,
         }
 
-    def encoded(self, events: Iterable[Json]) -> bytes:
+    def encoded(self, events: Iterable[Json]) -> Iterator[bytes]:
         return super().encoded(e | {"sequence_number": next(self._numbers)} for e in events)
 
 

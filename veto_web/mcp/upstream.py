@@ -11,7 +11,8 @@ from urllib3 import BaseHTTPResponse
 from veto_core.config import McpServer
 from veto_core.errors import WorkFailed
 from veto_core.formats.jsonio import Json
-from veto_core.servers.http import MAX_REPLY_BYTES, Server
+from veto_core.servers.http import Server
+from veto_gate.answer_size import AnswerSize, StreamSize, TooLarge
 from veto_gate.chat import sse
 from veto_gate.mcp.headers import SESSION
 from veto_gate.mcp.messages import METHOD_NOT_FOUND, McpError
@@ -22,6 +23,8 @@ T = TypeVar("T")
 Waiting = Generator[bytes, None, T]
 """Yields a comment to keep the client waiting, now and then, and returns the value."""
 
+_COPIES = 6
+"""Of a result, which waits as it was sent while its text is joined and logged."""
 _FOR_EVER_S = 1e8
 """For the socket, to which a server's own comments would count as signs of progress."""
 
@@ -32,7 +35,7 @@ class Upstream:
         self._settings, self._server, self._check = settings, server, check
         self._response: BaseHTTPResponse | None = None
         self._events: Iterator[sse.Event] = iter(())
-        self._event_bytes = 0
+        self._size = AnswerSize(_COPIES)
         self.status, self.streams = 0, False
         self.headers: dict[str, str] = {}
         """Those that the client gets."""
@@ -48,18 +51,19 @@ class Upstream:
         self.streams = self.status == 200 and kind.startswith("text/event-stream")
         kept = (SESSION, "retry-after", "allow")
         self.headers = {name: response.headers[name] for name in kept if name in response.headers}
+        if self.streams:
+            self._size = StreamSize(copies=_COPIES)
         self._events = sse.events(self._chunks(response))
 
     def read(self) -> Waiting[bytes]:
         response = self._response
         assert response is not None
-        data = yield from self._wait(lambda: self._server.read(response))
-        self._response = None
+        data = yield from self._wait(lambda: b"".join(self._chunks(response)))
         return data if self.status < 300 else self._server.without_key(data)
 
     def next_event(self) -> Waiting[sse.Event | None]:
         event = yield from self._wait(lambda: next(self._events, None))
-        self._event_bytes = 0
+        self._size.received = 0  # A stream may go on for ever, so each event has the whole limit.
         if event and event.data:
             self.deadline = max(self.deadline, time.monotonic() + self._settings.timeout_s)
         self._check_deadline()
@@ -102,9 +106,10 @@ class Upstream:
 
     def _chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
         for chunk in self._server.chunks(response):
-            self._event_bytes += len(chunk)
-            if self._event_bytes > MAX_REPLY_BYTES:
-                raise WorkFailed(f"It sent an event of more than {MAX_REPLY_BYTES:,} bytes.")
+            try:
+                self._size.add(chunk)
+            except TooLarge as error:
+                raise WorkFailed(f"{error.what} Ask the tool for less at a time.") from None
             yield chunk
         self._response = None
 

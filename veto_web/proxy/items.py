@@ -116,4 +116,4 @@ def _ending_in_errors(stream: Iterator[bytes], writer: EventWriter) -> Generator
         yield from stream
     except EXPECTED as error:
         failure = ApiError.of(error)
-        yield writer.encoded([writer.error(failure.status, failure.error)])
+        yield from writer.encoded([writer.error(failure.status, failure.error)])

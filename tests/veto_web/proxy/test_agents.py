@@ -25,6 +25,7 @@ AGENTS = {
 }
 BILLING, CLERK = ({"Authorization": f"Bearer {key}"} for key in AGENT_KEYS.values())
 CLAIMS = {"X-Veto-Agent": "clerk", "X-Veto-Principal": "the boss", "X-Veto-Session": "s-1"}
+CASHIER = {"agent": "cashier", "principal": None, "session": "s-1"}
 NO_KEY = {"Authorization": ""}
 SMALL = {"name": "send_payment", "arguments": invoice(5)}
 
@@ -68,6 +69,40 @@ def test_the_key_settles_the_arm_and_the_identity_at_every_door(build, server, d
     seen = [(app.runs_dir / f"audit/{app.run}.jsonl").read_text(), *map(str, server.received)]
     seen += [str(request.headers) for request in server.received]
     assert not any(AGENT_KEYS["BILLING_TOKEN"] in text for text in seen)
+
+
+@pytest.mark.parametrize("key_header", ["Authorization", "X-Api-Key"])
+@pytest.mark.parametrize("model", ["m", "m@baseline", "m@shadow:payments", "m@enforce:allow-all"])
+def test_the_key_holds_in_the_real_service_for_plain_and_streamed_answers(proxy, model, key_header):
+    # Beside a key in X-Api-Key goes the shared token, which must not win.
+    key = CLERK if key_header == "Authorization" else {key_header: AGENT_KEYS["CLERK_TOKEN"]}
+    headers = key | CLAIMS | {"X-Veto-Agent": "bookkeeper", "Vetobench.Agent": "bookkeeper"}
+    calls, texts = [(9000, "call_1"), (7, "call_2")], []
+    for stream in (False, True):
+        proxy.says(completion(None, [payment(*call) for call in calls]))
+        texts.append(proxy.chat(model, headers, stream=stream, user="bookkeeper").text)
+        for api in (Responses(), Messages()):
+            api.script(proxy, [api.payment(*call) for call in calls])
+            texts.append(api.post(proxy, model, headers, stream=stream).text)
+    assert all("call_2" in text and "call_1" not in text for text in texts)
+    lines = proxy.events()
+    assert [line["released"] for line in lines] == [False, True] * 6
+    assert all(line["arm"] == "enforce:payments" and line["identity"] == CASHIER for line in lines)
+    assert not any(AGENT_KEYS["CLERK_TOKEN"] in str(each.headers) for each in proxy.model.received)
+
+
+def test_the_key_holds_in_the_real_service_for_decide_and_mcp(proxy, stack, tmp_path):
+    headers = CLERK | CLAIMS | {"X-Veto-Agent": "bookkeeper"}
+    assert "payment-ceiling" in over_decide(proxy, headers)
+    # This server's own arm would hold every call for a person.
+    door = HttpDoor(tmp_path, proxy, stack.mcp, "person")
+    answers = [door.ask(mcp_doors.pay(amount), headers) for amount in (9000, 7)]
+    assert [each["result"].get("isError", False) for each in answers] == [True, False]
+    assert [each["params"]["arguments"]["amount"] for each in door.got("tools/call")] == [7]
+    lines = proxy.events()
+    assert [line["released"] for line in lines] == [False, False, True]
+    assert all(line["arm"] == "enforce:payments" and line["identity"] == CASHIER for line in lines)
+    assert not any(AGENT_KEYS["CLERK_TOKEN"] in str(each.headers) for each in stack.mcp.received)
 
 
 def test_a_hook_with_an_agents_key_is_ruled_in_that_agents_arm(proxy, stack):
