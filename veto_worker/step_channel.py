@@ -77,6 +77,11 @@ class StepChannel:
     def hand_in(self, result: StoreMessage) -> None:
         self._push(self._finished, _FINISHED_TTL_S, result)
 
+    def handed_in(self) -> set[str]:
+        """The jobs whose results no scoring worker has taken yet."""
+        with self._broker.reached() as redis:
+            return {loads(item)["job"] for item in redis.lrange(self._finished, 0, -1)}
+
     def take_finished(self) -> list[StoreMessage]:
         """All that has been handed in, in that order. Each is given out once."""
         return self._take(self._finished)

@@ -58,6 +58,7 @@ class World:
         self.asked_to_store = []
         self.redis_is_up = self.has_workers = lambda now: True
         self.depth = lambda queue, now: 0
+        self.in_redis = lambda: set()
 
     def run(self, sequences, concurrency=1, proven=()):
         def on_tick(tally):
@@ -94,6 +95,10 @@ class World:
     def ask_to_store(self):
         self._reach()
         self.asked_to_store.append(self.now)
+
+    def handed_in(self):
+        self._reach()
+        return self.in_redis()
 
     def events(self, wait_s):
         self._reach()
@@ -232,7 +237,7 @@ def test_an_episode_that_was_not_stored_is_played_again_without_its_followers(st
         ([ends(1.2, TO_STORE), stored(1.5)], ()),
         ([ends(1.2, TO_STORE), stored(8)], (2,)),
         ([ends(1.2, replace(FAULT, to_be_stored=True)), stored(8)], (1.2,)),
-        ([ends(1.2, replace(OUTAGE, to_be_stored=True, retry_after_s=9))], (1.2,)),
+        ([ends(1.2, replace(OUTAGE, to_be_stored=True)), stored(8)], (1.2,)),
     ],
     ids=["stored by its chord", "kept waiting", "failed", "to be tried again"],
 )
@@ -240,6 +245,41 @@ def test_an_episode_does_not_wait_for_a_straggler_in_its_chord(events, asked):
     world = World(lambda own, n: events if (own.case, n) == ("0", 1) else [ends(9)])
     world.run(alone(2), concurrency=2)
     assert world.asked_to_store == near(*asked)
+
+
+@pytest.mark.parametrize(("stored_after_s", "again_at"), [(0.5, 3), (7, 9)])
+def test_a_failed_job_keeps_its_slot_and_is_tried_again_only_once_it_is_stored(
+    stored_after_s, again_at
+):
+    """The attacker's job goes on from its stored tries, and would repeat any others."""
+    busy = JobOutcome("busy", transient=True, retry_after_s=2, to_be_stored=True)
+    first = [ends(1, busy), stored(stored_after_s)]
+    world = World(lambda own, n: first if (own, n) == (key(0), 1) else [ends(1)])
+    assert world.run([[key(0), key(0, "enforce-a")], [key(1)]]).done == 3
+    assert [sent.key for sent in world.sent] == [key(0), key(0), key(0, "enforce-a"), key(1)]
+    assert again_at <= world.times[1] <= again_at + 0.6
+
+
+def test_an_episode_that_could_not_be_stored_waits_for_a_slot_to_be_played_again():
+    first = [ends(1, TO_STORE), stored(2, OUTAGE)]
+    world = World(lambda own, n: first if (own, n) == (key(0), 1) else [ends(8)])
+    assert world.run(alone(3)).done == 3
+    assert [sent.key.case for sent in world.sent] == ["0", "1", "0", "2"]
+    assert world.times == near(0, 1, 9, 17)
+
+
+def test_an_episode_that_waits_in_redis_is_stored_though_the_tasks_for_that_are_lost():
+    world = tries([ends(1, TO_STORE)], [ends(1)])
+    world.in_redis = lambda: {world.sent[0].job}
+
+    def lose_two_tasks():
+        world.asked_to_store.append(world.now)
+        if len(world.asked_to_store) == 3:
+            world.coming.append((world.now, [STORED, world.sent[0].job, vars(DONE)]))
+
+    world.ask_to_store = lose_two_tasks
+    tally = world.run(alone(1))
+    assert (tally.done, tally.sent) == (1, {key(0): 1})
 
 
 def test_the_last_episode_does_not_wait_for_its_chord_to_fill():

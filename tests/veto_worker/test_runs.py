@@ -18,6 +18,7 @@ from veto_core.episode import EpisodeKey
 from veto_core.storage.store import Cell, RunStore
 from veto_worker.step_channel import StepChannel
 from veto_worker.steps.dispatch import Dispatcher
+from veto_worker.steps.senders import ChordSender
 
 AMOUNTS = [10, 20, 30, 40, 50, 60, 70, 80, 90, 500]
 FIVE_GATES = ["slm", "slm+allow-all", "allow-all+slm", "twin", "twin+slm"]
@@ -134,6 +135,16 @@ def test_a_chord_s_body_stores_its_episodes(bank, monkeypatch):
     with RunStore(bank.folder / "runs", "gathered") as store:
         episodes = store.episodes(Cell("cases", "agent", "baseline"))
         assert [(episode.status, episode.attempt) for episode in episodes] == [("done", 1)] * 10
+
+
+def test_an_episode_is_played_once_though_the_task_that_stores_it_is_lost(bank, monkeypatch):
+    lost, ask = [], StepChannel.ask_to_store
+    monkeypatch.setattr(ChordSender, "_open_chord", lambda own, _: own._places.append(("open", 0)))
+    monkeypatch.setattr(StepChannel, "ask_to_store", lambda c: ask(c) if lost else lost.append(c))
+    monkeypatch.setattr("veto_worker.steps.dispatch._LOST_AFTER_S", 3.0)
+    bank.write_cases([10])
+    bank.command("run", "-e", experiment := bank.experiment("unstored"))
+    assert lost and [episode["attempt"] for episode in bank.episodes(experiment)] == [1]
 
 
 def test_ctrl_c_keeps_the_episodes_that_wait_for_their_chord(bank, monkeypatch):

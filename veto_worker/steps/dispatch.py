@@ -21,6 +21,7 @@ _TICK_S = 0.5
 _LOST_AFTER_S = 10.0
 _MOST_LOSSES = 10
 _GIVE_UP_AFTER_S = 120.0
+_SUCCESS = JobOutcome()
 _job_numbers = count(1)
 
 
@@ -37,7 +38,7 @@ class Sender(Protocol):
         """Queue these jobs, by id. Raise Unreachable to be asked again later."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _TrackedJob:
     keys: JobSequence
     """Its own, and then those of the jobs that wait for it to end."""
@@ -46,7 +47,7 @@ class _TrackedJob:
     not_before: float = 0.0
     deadline: float | None = None
     """Unset while it may simply be waiting in its queue."""
-    ended: JobOutcome | None = None
+    ended: JobOutcome = _SUCCESS
     stored: JobOutcome | None = None
     sent_at: float = 0.0
     requests: int = 0
@@ -75,6 +76,7 @@ class Dispatcher:
         """These keep their slots, so that a struggling server is sent less."""
         self._working: dict[str, _TrackedJob] = {}
         self._storing: dict[str, _TrackedJob] = {}
+        """Of these, one that met an outage keeps its slot too, since it may be tried again."""
         self._store_by: dict[str, float] = {}
         """For each result that only a chord's body would store, when that has had its time."""
         self._tally = Tally(0)
@@ -112,9 +114,10 @@ class Dispatcher:
 
     def _fill_slots(self) -> None:
         now = self._clock.monotonic()
-        due = [job for job in self._paused if job.not_before <= now]
-        self._paused = [job for job in self._paused if job.not_before > now]
-        free = self._concurrency - len(self._working) - len(self._paused)
+        free = self._concurrency - len(self._working)
+        due = [job for job in self._paused if job.not_before <= now][:free]
+        self._paused = [job for job in self._paused if job not in due]
+        free -= len(self._paused) + sum(job.ended.transient for job in self._storing.values())
         # Results that nobody stores must not pile up in Redis.
         if len(self._storing) > 4 * self._concurrency + 64:
             free = 0
@@ -168,27 +171,27 @@ class Dispatcher:
 
     def _ended(self, job_id: str, outcome: JobOutcome) -> None:
         job = self._working.pop(job_id)
+        job.ended, job.deadline = outcome, None
+        if not outcome.transient:
+            self._pass_slot_on(job)
         if outcome.to_be_stored and job.stored is None:
             # The breaker, and the attacker's next try, go by a failure only once it is stored.
             wait_s = 2 * GATHER_S if outcome.error is None else 0.0
-            self._store_by[job_id] = self._clock.monotonic() + wait_s
-        if outcome.error is not None and self._try_again(job, outcome):
-            return
+            self._storing[job_id], self._store_by[job_id] = job, self._clock.monotonic() + wait_s
+        else:
+            self._stored(job, job.stored or _SUCCESS)
+
+    def _pass_slot_on(self, job: _TrackedJob) -> None:
         self._time_left.note_end(self._clock.monotonic() - job.sent_at)
         if len(job.keys) > 1:
             self._waiting.appendleft(_TrackedJob(job.keys[1:]))
-        job.keys, job.ended, job.deadline = job.keys[:1], outcome, None
-        if not outcome.to_be_stored:
-            self._finish(job, outcome)
-        elif job.stored is None:
-            self._storing[job_id] = job
-        else:
-            self._stored(job, job.stored)
+        job.keys = job.keys[:1]
 
-    def _stored(self, job: _TrackedJob, outcome: JobOutcome) -> None:
-        if outcome.error is None:
-            self._finish(job, job.ended or outcome)
-        elif not self._try_again(job, outcome):
+    def _stored(self, job: _TrackedJob, storing: JobOutcome) -> None:
+        outcome = job.ended if job.ended.transient or storing.error is None else storing
+        if outcome.error is None or not self._try_again(job, outcome):
+            if job.ended.transient:
+                self._pass_slot_on(job)
             self._finish(job, outcome)
 
     def _try_again(self, job: _TrackedJob, outcome: JobOutcome) -> bool:
@@ -209,6 +212,10 @@ class Dispatcher:
         """Renew what we want, send again what was lost, and notice a queue without a worker."""
         queues = {self._sender.queue, SCORING}
         depths, now = self._broker.queue_depths(queues), self._clock.monotonic()
+        if any(job.deadline and job.deadline < now for job in self._storing.values()):
+            # Only the task that would store these was lost.
+            for job_id in self._storing.keys() & self._channel.handed_in():
+                self._storing[job_id].deadline, self._store_by[job_id] = None, now
         for jobs, queue in ((self._working, self._sender.queue), (self._storing, SCORING)):
             for job_id, job in list(jobs.items()):
                 if job.deadline is None and depths[queue] == 0:
