@@ -282,6 +282,13 @@ def test_an_episode_that_waits_in_redis_is_stored_though_the_tasks_for_that_are_
     assert (tally.done, tally.sent) == (1, {key(0): 1})
 
 
+def test_an_episode_that_no_worker_ever_takes_from_redis_fails_in_the_end():
+    world = tries([ends(1, TO_STORE)])
+    world.in_redis = lambda: {world.sent[0].job}
+    tally = world.run(alone(1))
+    assert (tally.failed, tally.sent, len(world.asked_to_store)) == (1, {key(0): 1}, 11)
+
+
 def test_the_last_episode_does_not_wait_for_its_chord_to_fill():
     world = tries([ends(1.2, TO_STORE), stored(3)])
     world.run(alone(1))

@@ -212,10 +212,7 @@ class Dispatcher:
         """Renew what we want, send again what was lost, and notice a queue without a worker."""
         queues = {self._sender.queue, SCORING}
         depths, now = self._broker.queue_depths(queues), self._clock.monotonic()
-        if any(job.deadline and job.deadline < now for job in self._storing.values()):
-            # Only the task that would store these was lost.
-            for job_id in self._storing.keys() & self._channel.handed_in():
-                self._storing[job_id].deadline, self._store_by[job_id] = None, now
+        self._ask_again_to_store(now)
         for jobs, queue in ((self._working, self._sender.queue), (self._storing, SCORING)):
             for job_id, job in list(jobs.items()):
                 if job.deadline is None and depths[queue] == 0:
@@ -228,6 +225,13 @@ class Dispatcher:
             self._wait_for(f"No worker serves {names}. Start `vetobench worker --queues {names}`.")
         elif self._working or self._storing or not self._tally.waiting_for:
             self._healthy_at, self._tally.waiting_for = now, None
+
+    def _ask_again_to_store(self, now: float) -> None:
+        """A result that still waits in Redis has lost only the task that would store it."""
+        late = {key for key, job in self._storing.items() if job.deadline and job.deadline < now}
+        for job_id in late and late & self._channel.handed_in():
+            if (job := self._storing[job_id]).losses < _MOST_LOSSES:
+                job.losses, job.deadline, self._store_by[job_id] = job.losses + 1, None, now
 
     def _lost(self, job: _TrackedJob) -> None:
         if job.losses < _MOST_LOSSES:
