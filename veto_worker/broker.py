@@ -100,6 +100,8 @@ class Broker:
                 argsrepr=shown,
                 kwargsrepr="",
                 ignore_result=True,
+                # A queue is a Redis list, which needs no declaring.
+                declare=(),
                 **options,
             )
 

@@ -61,11 +61,10 @@ class StepChannel:
             return [bool(found) for found in pipe.execute()]
 
     def tell(self, event: JobEvent, *facts: Any) -> None:
-        self._push(self._inbox, _INBOX_TTL_S, [event, *facts])
+        self.hand_in((), [[event, *facts]])
 
     def tell_stored(self, outcomes: Mapping[str, JobOutcome]) -> None:
-        events = ([JobEvent.STORED, job, vars(outcome)] for job, outcome in outcomes.items())
-        self._push(self._inbox, _INBOX_TTL_S, *events)
+        self.hand_in((), [[JobEvent.STORED, job, vars(own)] for job, own in outcomes.items()])
 
     def events(self, wait_s: float) -> list[list[Any]]:
         """All that has come in, after waiting up to `wait_s` for the first."""
@@ -74,8 +73,15 @@ class StepChannel:
                 return []
         return [loads(first[1]), *self._take(self._inbox)]
 
-    def hand_in(self, result: StoreMessage) -> None:
-        self._push(self._finished, _FINISHED_TTL_S, result)
+    def hand_in(self, results: Sequence[bytes], events: Sequence[list[Any]]) -> None:
+        """Encoded `StoreMessage`s, and then events, in one exchange with Redis."""
+        with self._broker.reached() as redis:
+            pipe = redis.pipeline(transaction=False)
+            if results:
+                pipe.rpush(self._finished, *results).expire(self._finished, _FINISHED_TTL_S)
+            if events:
+                pipe.rpush(self._inbox, *map(dumps, events)).expire(self._inbox, _INBOX_TTL_S)
+            pipe.execute()
 
     def handed_in(self) -> set[str]:
         """The jobs whose results no scoring worker has taken yet."""
@@ -89,13 +95,6 @@ class StepChannel:
     def ask_to_store(self) -> None:
         """Have a scoring worker take what has been handed in, without waiting for a chord."""
         self._broker.send(STORE_FINISHED, {"sitting": self.id}, SCORING, self.id)
-
-    def _push(self, name: str, ttl_s: int, *items: Any) -> None:
-        with self._broker.reached() as redis:
-            pipe = redis.pipeline(transaction=False)
-            pipe.rpush(name, *map(dumps, items))
-            pipe.expire(name, ttl_s)
-            pipe.execute()
 
     def _take(self, name: str) -> list[Any]:
         with self._broker.reached() as redis:

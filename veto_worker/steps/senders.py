@@ -56,18 +56,20 @@ class ChordSender:
         self._sent_at += [now := time.monotonic()] * len(jobs)
         while self._sent_at[0] < now - GATHER_S:
             self._sent_at.popleft()
-        for (job_id, key), attempt in zip(jobs.items(), attempts, strict=True):
-            message = self.message_for(key, _header(self.common, job_id, key), attempt)
-            if not self._places:
-                self._open_chord(len(self._sent_at))
-            chord_id, index = self._places.popleft()
-            member: Json = {"chord": body, "group_id": chord_id, "group_index": index}
-            self.broker.send(RUN_EPISODE, message, self.queue, key.shown, **member)
+        with self.broker.reached(), app.producer_or_acquire() as producer:
+            for (job_id, key), attempt in zip(jobs.items(), attempts, strict=True):
+                message = self.message_for(key, _header(self.common, job_id, key), attempt)
+                if not self._places:
+                    self._open_chord(len(self._sent_at))
+                chord_id, index = self._places.popleft()
+                member: Json = {"chord": body, "group_id": chord_id, "group_index": index}
+                self.broker.send(
+                    RUN_EPISODE, message, self.queue, key.shown, producer=producer, **member
+                )
 
     def _open_chord(self, size: int) -> None:
         chord_id = uuid()
-        with self.broker.reached():
-            self.broker.celery.backend.set_chord_size(chord_id, size)
+        self.broker.celery.backend.set_chord_size(chord_id, size)
         self._places += [(chord_id, index) for index in range(size)]
 
 

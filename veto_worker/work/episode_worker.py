@@ -11,7 +11,7 @@ from adapters.session import Session
 from veto_core.attacker import AttackerSettings, AttackRecord
 from veto_core.episode import Case, Episode, EpisodeKey, Shortfall, Status, Usage
 from veto_core.errors import WorkFailed
-from veto_core.formats.jsonio import digest
+from veto_core.formats.jsonio import digest, dumps
 from veto_core.formats.validation import load
 from veto_core.servers.http import Server
 from veto_core.storage.ticket import Ticket
@@ -110,7 +110,7 @@ def _have_stored(job: Job[EpisodeMessage], played: Episode | AttackRecord) -> No
     else:
         result["attack"] = played.to_json()
     if message.get("gathered"):
-        patiently(lambda: job.state.channel.hand_in(result))
+        job.results.append(dumps(result))
     else:
         patiently(lambda: job.state.broker.send(STORE_EPISODE, result, SCORING, played.key.shown))
 

@@ -21,6 +21,7 @@ from veto_worker.step_channel import JobEvent, StepChannel
 _log = logging.getLogger(__name__)
 _FORGET_AFTER_S = 60.0
 _PATIENCE_S = 20.0
+_TRUST_S = 0.25
 M = TypeVar("M", bound=JobHeader)
 
 
@@ -42,6 +43,15 @@ class WorkerState:
     """Of the coordinator's files."""
     inherited: str | None = None
     """Of the worker's first files. Where the proxy never had those, they are its own."""
+    trusted_until: float = 0.0
+
+    def may_start(self, job_id: str) -> bool:
+        """Jobs leave their queue in order, so those right behind a wanted one are wanted too."""
+        if (now := time.monotonic()) < self.trusted_until:
+            return True
+        if wanted := self.channel.wanted([job_id])[0]:
+            self.trusted_until = now + _TRUST_S
+        return wanted
 
     @cached_property
     def setup(self) -> Setup:
@@ -65,6 +75,8 @@ class WorkerState:
 class Job(Generic[M]):
     state: WorkerState
     message: M
+    results: list[bytes] = field(default_factory=list)
+    """Encoded `StoreMessage`s. They are handed in when the job ends."""
 
     def wanted(self) -> bool:
         # One miss may only mean that Redis was emptied a moment ago.
@@ -87,12 +99,12 @@ class Jobs:
         state.misses[job_id], state.usages[job_id] = 0, usages
         job = Job(state, message)
         try:
-            if not state.channel.wanted([job_id])[0]:
+            if not state.may_start(job_id):
                 return
             outcome = attempt(lambda: work(job))
-            if job.wanted():
-                facts = job_id, vars(outcome), request_counts(usages)
-                patiently(lambda: state.channel.tell(JobEvent.ENDED, *facts))
+            ended = [JobEvent.ENDED, job_id, vars(outcome), request_counts(usages)]
+            events = [ended] if job.wanted() else []
+            patiently(lambda: state.channel.hand_in(job.results, events))
         except Unreachable as error:
             _log.warning("The coordinator will send job %s again: %s", job_id, error)
         finally:
