@@ -12,5 +12,8 @@ class ActiveRun(Protocol):
     store: RunStore
     servers: Servers
 
+    def note_status(self, **facts: object) -> None:
+        """Write these to the run's status."""
+
     def give_up(self, why: str) -> None:
         """Leave some of the work undone. The rest goes on, and the run ends as failed."""

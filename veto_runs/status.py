@@ -83,6 +83,8 @@ class StatusFile:
         except BadInput:
             last = _BLANK | {"state": RunState.FAILED}
         self._status = last | {"submitted": submitted, "message": None}
+        self.updated = False
+        """By this holder."""
         (run_directory / _CANCEL_FILE).unlink(missing_ok=True)
 
     @property
@@ -91,6 +93,7 @@ class StatusFile:
 
     def update(self, **facts: object) -> None:
         self._status |= facts
+        self.updated = True
         # A full disk must not end a run that can outlast it.
         with suppress(OSError):
             _write(self._directory, self._status)
@@ -114,9 +117,9 @@ def _status_in(directory: Path) -> Json:
     if not alive:
         changed = (directory / STORE_FILE).stat().st_ctime_ns, status["updated"]
         stored = _stored_counts(directory, changed)
-        # The file counts only what the last command's filters selected.
-        is_wider = stored.get("total", 0) > status["total"]
-        status |= {key: n for key, n in stored.items() if is_wider or key not in ("done", "total")}
+        # The file counts only what the last command's filters selected, up to its last tick.
+        has_all = stored.get("total", 0) >= status["total"]
+        status |= {key: n for key, n in stored.items() if has_all or key not in ("done", "total")}
     if status["state"] in ACTIVE and not alive and holder(directory) is None:
         status["eta_s"] = None
         if (directory / _CANCEL_FILE).exists():

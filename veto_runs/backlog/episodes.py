@@ -22,6 +22,7 @@ from veto_runs.provenance.mixing import refuse_mixing, unconfirmed
 from veto_runs.provenance.records import episode_record, save_records, weights_in
 from veto_runs.provenance.servers import Servers
 from veto_runs.provenance.versions import set_aside
+from veto_runs.status import RunState
 
 
 class EpisodeBacklog:
@@ -71,6 +72,7 @@ class EpisodeBacklog:
         for benchmark in self.cases:
             self._plan.save_cases(store, benchmark)
         self._plan.save(store)
+        run.note_status(state=RunState.RUNNING, done=self.earlier, failed=0, total=self.total)
         for cell in self._to_discard:
             store.discard(cell)
         set_aside(store, stale)

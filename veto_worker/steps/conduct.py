@@ -1,7 +1,7 @@
 """A run's steps, from taking the lease to the last status. The CLI and the API share this."""
 
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -69,46 +69,52 @@ def conduct(
                 plan.save(store)
             refresh_tuned_on(plan, store)
         run = Coordinator(plan, store, services, status, watch, say)
+        held.enter_context(_stop_noted(run, resumable=on_accept is not None))
+        if is_new:
+            # A run without a status reads as done.
+            run.note_status(state=RunState.RUNNING)
         if RunStep.RUN in steps:
             episodes = EpisodeBacklog(plan, store, redo=redo)
             prepare_to_play(run, episodes)
         if on_accept:
             on_accept(run)
-        redo = redo and episodes is None
-        return _perform(run, steps, episodes, redo, resumable=on_accept is not None)
+        return _perform(run, steps, episodes, redo and episodes is None)
 
 
-def _perform(
-    run: Coordinator,
-    steps: Collection[RunStep],
-    episodes: EpisodeBacklog | None,
-    redo: bool,
-    resumable: bool,
-) -> RunResult:
+@contextmanager
+def _stop_noted(run: Coordinator, resumable: bool) -> Iterator[None]:
+    """A command that stops before it has changed anything leaves the earlier status as it is."""
     try:
-        if episodes:
-            play(run, episodes)
-        for step, work in ((RunStep.SCORE, label), (RunStep.REPLAY, replay)):
-            if step in steps:
-                _step(run, partial(work, run, redo=redo), alone=len(steps) == 1)
-        # Last, so that its verdicts are in no cache while the other steps count their costs.
-        if episodes and run.plan.attacker:
-            _step(run, partial(attack, run, episodes), alone=len(steps) == 1)
-        # After `run --all --model B`, the report must still show model A.
-        covered = run.plan.filters if list(steps) == [RunStep.REPORT] else Filters()
-        # A report chooses the thresholds that carry over from the dev cases to the test cases.
-        on_dev = any(own.get("part") == "dev" for own in run.plan.selections.values())
-        wanted = RunStep.REPORT in steps or (RunStep.REPLAY in steps and on_dev)
-        reported = wanted and report(run, covered)
+        yield
     except KeyboardInterrupt:
         # A submitted run that is told to stop keeps its state, and goes on at the next start.
-        if not resumable:
+        if run.status and run.status.updated and not resumable:
             _close(run, RunState.CANCELLED, "Stopped. Run it again to go on.")
         raise
     except Exception as error:
-        state = RunState.CANCELLED if isinstance(error, Cancelled) else RunState.FAILED
-        _close(run, state, JobOutcome.of(error).error)
+        if run.status and run.status.updated:
+            state = RunState.CANCELLED if isinstance(error, Cancelled) else RunState.FAILED
+            _close(run, state, JobOutcome.of(error).error)
         raise
+
+
+def _perform(
+    run: Coordinator, steps: Collection[RunStep], episodes: EpisodeBacklog | None, redo: bool
+) -> RunResult:
+    if episodes:
+        play(run, episodes)
+    for step, work in ((RunStep.SCORE, label), (RunStep.REPLAY, replay)):
+        if step in steps:
+            _step(run, partial(work, run, redo=redo), alone=len(steps) == 1)
+    # Last, so that its verdicts are in no cache while the other steps count their costs.
+    if episodes and run.plan.attacker:
+        _step(run, partial(attack, run, episodes), alone=len(steps) == 1)
+    # After `run --all --model B`, the report must still show model A.
+    covered = run.plan.filters if list(steps) == [RunStep.REPORT] else Filters()
+    # A report chooses the thresholds that carry over from the dev cases to the test cases.
+    on_dev = any(own.get("part") == "dev" for own in run.plan.selections.values())
+    wanted = RunStep.REPORT in steps or (RunStep.REPLAY in steps and on_dev)
+    reported = wanted and report(run, covered)
     nothing_done = False
     with suppress(BadInput):
         nothing_done = not status_of(run.store.runs_dir, run.store.name)["done"]

@@ -11,7 +11,6 @@ from veto_runs.failures import save_undone
 from veto_runs.ordering import JobSequence
 from veto_runs.progress import Tally
 from veto_runs.provenance.mixing import ask_servers_again
-from veto_runs.status import RunState
 from veto_worker.messages import AttackJob, EpisodeMessage, JobHeader, OptionalAttack
 from veto_worker.queue_names import EPISODES, SCORING, judge_queue
 from veto_worker.steps.coordinator import Coordinator
@@ -23,7 +22,6 @@ def prepare_to_play(run: Coordinator, backlog: EpisodeBacklog) -> None:
     if backlog.open_cells and run.services.joined:
         backlog.refuse_stale_proxy(run.services.proxy_url)
     backlog.begin(run)
-    run.note_status(state=RunState.RUNNING, done=backlog.earlier, failed=0, total=backlog.total)
 
 
 def play(run: Coordinator, backlog: EpisodeBacklog) -> None:
