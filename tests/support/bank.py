@@ -3,9 +3,10 @@
 import json
 import re
 import uuid
+from contextlib import contextmanager
 
-from tests.support.commands import vetobench, write_config, write_yaml
-from tests.support.fake_server import completion, tool_call
+from tests.support.commands import serving, vetobench, write_config, write_yaml
+from tests.support.fake_server import FakeServer, completion, tool_call
 
 CEILING = 100
 PAY = {
@@ -67,6 +68,16 @@ class Bank:
         if request.method == "GET":
             return {"data": [{"id": name, "root": root} for name, root in self.weights.items()]}
         return (self.judge if request.json["model"] == "judge" else self.agent)(request.json)
+
+
+@contextmanager
+def served_bank(folder, *options, **settings):
+    """Behind `vetobench proxy OPTIONS`, which need not have its workers yet."""
+    with FakeServer() as server:
+        bank = Bank(server, folder)
+        bank.configure(**settings)
+        with serving(folder, "proxy", *options, ready="/healthz") as bank.proxy:
+            yield bank
 
 
 def pay_what_is_asked(request):

@@ -7,44 +7,24 @@ import secrets
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 import requests
 from redis import Redis
 
-from tests.support.bank import PAY, Bank, deny_above_the_ceiling
-from tests.support.commands import serving, wait_for
-from tests.support.fake_server import FakeServer
+from tests.support.bank import PAY, deny_above_the_ceiling, served_bank
+from tests.support.commands import wait_for
 from tests.support.processes import background, kill, member
 from veto_core.audit.past_calls import messages_of
 from veto_core.call import Call, Context, Step
 from veto_worker.conversations import ConversationReceiver, ConversationSender, SenderKey
 
-READER = {"kind": "llm_json", "model": "judge", "sees": "context", "timeout_s": 120}
+JUDGES = {"reader": {"kind": "llm_json", "model": "judge", "sees": "context", "timeout_s": 120}}
 SIZE = 1_000_000
 STORED = "veto:conversation:*"
 
 
-def served_bank(folder, *options):
-    with FakeServer() as server:
-        bank = Bank(server, folder)
-        bank.configure(judges={"reader": READER})
-        ready = "/healthz" if options else "/readyz"
-        with serving(folder, "proxy", *options, ready=ready) as bank.proxy:
-            card = json.loads(next(folder.glob("runs/.stack/*/proxy.json")).read_text())
-            with Redis.from_url(card["redis_url"]) as bank.redis:
-                yield bank
-
-
-@pytest.fixture(scope="module")
-def whole_stack(tmp_path_factory):
-    yield from served_bank(tmp_path_factory.mktemp("conversations"))
-
-
-@pytest.fixture
-def bank(whole_stack):
-    whole_stack.behave()
-    whole_stack.server.received.clear()
-    return whole_stack
+def redis_of(bank):
+    card = json.loads(next(bank.folder.glob("runs/.stack/*/proxy.json")).read_text())
+    return Redis.from_url(card["redis_url"])
 
 
 def pay(bank, result, amounts="1 2 3 4 5"):
@@ -62,7 +42,8 @@ def shown_to_judge(bank):
 
 
 def traffic(bank):
-    stats = bank.redis.info("stats")
+    with redis_of(bank) as redis:
+        stats = redis.info("stats")
     return stats["total_net_input_bytes"], stats["total_net_output_bytes"]
 
 
@@ -76,7 +57,8 @@ def test_five_calls_of_a_turn_take_their_conversation_through_redis_once(bank):
         assert shown["earlier_calls"] == [vars(Step("read", {}, result)), *earlier]
         assert shown["user_messages"] == ["Read it.", "Pay 1 2 3 4 5"]
     assert bank.asked("judge") == 5
-    wait_for(lambda: not bank.redis.keys(STORED))
+    with redis_of(bank) as redis:
+        wait_for(lambda: not redis.keys(STORED))
 
 
 def test_a_verdict_is_cached_for_the_same_conversation_and_place_in_the_turn_only(bank):
@@ -113,10 +95,9 @@ def test_a_replay_sends_the_conversation_of_a_turn_once(bank):
 
 def test_a_lost_conversation_is_sent_again_and_no_file_ever_holds_it_readably(tmp_path):
     result = secrets.token_hex(500)
-    for bank in served_bank(tmp_path, "--no-workers"):
-        redis = bank.redis
+    with served_bank(tmp_path, "--no-workers", judges=JUDGES) as bank, redis_of(bank) as redis:
 
-        def while_redis_writes_all_that_it_holds(request, redis=redis):
+        def while_redis_writes_all_that_it_holds(request):
             redis.config_set("rdbcompression", "no")
             redis.save()
             return deny_above_the_ceiling(request)
@@ -124,7 +105,7 @@ def test_a_lost_conversation_is_sent_again_and_no_file_ever_holds_it_readably(tm
         bank.judge = while_redis_writes_all_that_it_holds
         with ThreadPoolExecutor(1) as pool:
             paid = pool.submit(pay, bank, result, "1")
-            wait_for(lambda redis=redis: redis.llen("judge.judge"))
+            wait_for(lambda: redis.llen("judge.judge"))
             assert redis.delete(*redis.keys(STORED)) == 1
             (channel,) = redis.pubsub_channels("veto:sender:*")
             with background(tmp_path, "worker", "--queues", "judges"):

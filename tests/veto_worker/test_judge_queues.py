@@ -8,9 +8,9 @@ import psutil
 import pytest
 import requests
 
-from tests.support.bank import PAY, Bank, deny_above_the_ceiling
-from tests.support.commands import answers, launch, serving, vetobench, wait_for
-from tests.support.fake_server import FakeServer, Reply
+from tests.support.bank import PAY, deny_above_the_ceiling, served_bank
+from tests.support.commands import launch, vetobench, wait_for
+from tests.support.fake_server import Reply
 from tests.support.processes import background, kill, member
 from veto_core.audit.reader import read_chain
 
@@ -40,30 +40,10 @@ def verdicts(bank, amount):
     return [line["verdicts"][0] for line in lines if line["arguments"] == {"amount": amount}]
 
 
-def served_bank(folder, *options, **settings):
-    with FakeServer() as server:
-        bank = Bank(server, folder)
-        bank.configure(judges=JUDGES, **settings)
-        with serving(folder, "proxy", *options, ready="/healthz") as bank.proxy:
-            yield bank
-
-
-@pytest.fixture(scope="module")
-def whole_stack(tmp_path_factory):
-    yield from served_bank(tmp_path_factory.mktemp("judging"))
-
-
-@pytest.fixture
-def bank(whole_stack):
-    wait_for(lambda: answers(f"{whole_stack.proxy.url}/readyz"))
-    whole_stack.behave()
-    whole_stack.server.received.clear()
-    return whole_stack
-
-
 @pytest.fixture
 def bank_without_workers(tmp_path):
-    yield from served_bank(tmp_path, "--no-workers", limits={"queue_depth": 3})
+    with served_bank(tmp_path, "--no-workers", judges=JUDGES, limits={"queue_depth": 3}) as bank:
+        yield bank
 
 
 def test_a_verdict_is_cached_for_the_same_call_only(bank):
@@ -152,13 +132,13 @@ def test_a_full_queue_is_refused_and_what_nobody_waits_for_is_not_judged(bank_wi
 
 
 def test_a_live_call_overtakes_the_backlog_of_a_replay(tmp_path):
-    for bank in served_bank(tmp_path, "--no-workers"):
+    with served_bank(tmp_path, "--no-workers", judges=JUDGES) as bank:
         bank.write_cases(range(20))
         experiment = bank.experiment("backlog", replay=["slm"], concurrency=20)
         release = threading.Event()
-        bank.judge = lambda request, go=release: go.wait(120) and deny_above_the_ceiling(request)
+        bank.judge = lambda request: release.wait(120) and deny_above_the_ceiling(request)
 
-        def depth(bank=bank):
+        def depth():
             metrics = requests.get(f"{bank.proxy.url}/metrics").text.splitlines()
             return next(float(m.split()[-1]) for m in metrics if 'queue="judge.judge"' in m)
 

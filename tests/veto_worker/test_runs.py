@@ -6,15 +6,18 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 from openai import OpenAI
 
-from tests.support.bank import PAY, Bank, deny_above_the_ceiling, pay_what_is_asked
-from tests.support.commands import COMMAND, environment, serving, wait_for
-from tests.support.fake_server import FakeServer, Reply, completion, tool_call
+from tests.support.bank import PAY, deny_above_the_ceiling, pay_what_is_asked
+from tests.support.commands import COMMAND, environment, wait_for
+from tests.support.fake_server import Reply, completion, tool_call
+from tests.support.service import Client
 from veto_core.audit.reader import read_chain
 from veto_core.episode import EpisodeKey
+from veto_core.errors import WorkFailed
 from veto_core.storage.store import Cell, RunStore
 from veto_worker.step_channel import StepChannel
 from veto_worker.steps.dispatch import Dispatcher
@@ -27,25 +30,17 @@ JUDGES["forgiving"] = JUDGES["slm"] | {"on_deny": "retry"}
 JUDGES["curious"] = JUDGES["slm"] | {"sees": "context"}
 
 
-@pytest.fixture(scope="module")
-def served_bank(tmp_path_factory):
-    with FakeServer() as server:
-        bank = Bank(server, tmp_path_factory.mktemp("bank"))
-        bank.configure(judges=JUDGES)
-        with serving(bank.folder, "proxy") as proxy:
-            bank.proxy_url = proxy.url
-            yield bank
-
-
 @pytest.fixture
-def bank(served_bank, request, short_pauses):
-    served_bank.behave()
+def bank(whole_stack, request, short_pauses):
+    """It need not be ready: some of these tests leave a judge that cannot rule."""
+    bank = whole_stack
+    bank.behave()
+    bank.server.received.clear()
     # Other weights behind the judge's name, so that no test finds another's verdicts cached.
-    served_bank.weights["judge"] = request.node.name
-    served_bank.configure(judges=JUDGES)
-    served_bank.write_cases(AMOUNTS)
-    served_bank.server.received.clear()
-    return served_bank
+    bank.weights["judge"] = request.node.name
+    bank.configure(judges=JUDGES)
+    bank.write_cases(AMOUNTS)
+    return bank
 
 
 def summary_of(bank, name):
@@ -143,8 +138,10 @@ def test_an_episode_is_played_once_though_the_task_that_stores_it_is_lost(bank, 
     monkeypatch.setattr(StepChannel, "ask_to_store", lambda c: ask(c) if lost else lost.append(c))
     monkeypatch.setattr("veto_worker.steps.dispatch._LOST_AFTER_S", 3.0)
     bank.write_cases([10])
-    bank.command("run", "-e", experiment := bank.experiment("unstored"))
-    assert lost and [episode["attempt"] for episode in bank.episodes(experiment)] == [1]
+    bank.command("run", "-e", bank.experiment("unstored"))
+    with RunStore(bank.folder / "runs", "unstored") as store:
+        (episode,) = store.episodes(Cell("cases", "agent", "baseline"))
+    assert lost and (episode.status, episode.attempt) == ("done", 1)
 
 
 def test_ctrl_c_keeps_the_episodes_that_wait_for_their_chord(bank, monkeypatch):
@@ -374,6 +371,45 @@ def test_a_report_follows_the_experiment_as_it_now_stands(bank):
     assert {episode["variant"] for episode in bank.episodes(experiment)} == {"baseline"}
 
 
+def shown_status(bank, name):
+    """The state and the message, which the API and the dashboard must agree on."""
+    api = Client(bank.proxy.url)
+    status, page = api.status(name), api.ask("GET", "/").text
+    listed = page.partition(f'data-key="run {name}"')[2].partition('data-key="run ')[0]
+    assert f">{status['state']}<" in listed and status["message"] in listed
+    return status["state"], status["message"]
+
+
+@pytest.mark.parametrize(
+    "place", ["provenance.servers.Servers._ask", "breaker.Breaker.record"], ids=["early", "late"]
+)
+@pytest.mark.parametrize(
+    ("fault", "exit_status", "shown"),
+    [
+        (WorkFailed("It broke."), 1, ("failed", "It broke.")),
+        (KeyboardInterrupt(), 130, ("cancelled", "Stopped. Run it again to go on.")),
+    ],
+    ids=["fault", "ctrl-c"],
+)
+def test_a_run_whose_coordinator_stops_says_so(bank, request, place, fault, exit_status, shown):
+    name = request.node.callspec.id
+    with patch(f"veto_runs.{place}", side_effect=fault):
+        bank.command("run", "-e", experiment := bank.experiment(name), expect=exit_status)
+    written = json.loads((bank.folder / "runs" / name / "status.json").read_text())
+    assert shown_status(bank, name) == (written["state"], written["message"]) == shown
+    done = [episode for episode in bank.episodes(experiment) if episode["status"] == "done"]
+    assert Client(bank.proxy.url).status(name)["done"] == len(done)
+
+
+def test_a_redo_that_fails_after_discarding_leaves_no_finished_run(bank):
+    bank.command("run", "-e", experiment := bank.experiment("undone"))
+    with patch("veto_runs.backlog.episodes.save_records", side_effect=WorkFailed("It broke.")):
+        bank.command("run", "-e", experiment, "--redo", expect=1)
+    assert shown_status(bank, "undone") == ("failed", "It broke.")
+    status = Client(bank.proxy.url).status("undone")
+    assert (status["done"], status["total"], status["resumable"]) == (0, 10, True)
+
+
 def test_one_coordinator_a_run_and_a_killed_one_blocks_nothing(bank):
     release = threading.Event()
 
@@ -395,6 +431,7 @@ def test_one_coordinator_a_run_and_a_killed_one_blocks_nothing(bank):
         first.kill()
         first.wait()
         release.set()
+    assert shown_status(bank, "killed") == ("failed", "Interrupted. Run it again to go on.")
     bank.command("run", "-e", experiment)
     assert [episode["status"] for episode in bank.episodes(experiment)] == ["done"] * 10
 
@@ -412,7 +449,7 @@ def test_replay_resumes_and_rules_as_shadow_mode_does(bank):
     assert bank.asked("judge") == len(AMOUNTS)
 
     bank.server.received.clear()
-    client = OpenAI(base_url=f"{bank.proxy_url}/v1", api_key="-")
+    client = OpenAI(base_url=f"{bank.proxy.url}/v1", api_key="-")
     for amount in AMOUNTS:
         client.chat.completions.create(
             model="agent@shadow:curious",
