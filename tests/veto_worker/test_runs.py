@@ -394,11 +394,12 @@ def shown_status(bank, name):
 def test_a_run_whose_coordinator_stops_says_so(bank, request, place, fault, exit_status, shown):
     name = request.node.callspec.id
     with patch(f"veto_runs.{place}", side_effect=fault):
-        bank.command("run", "-e", experiment := bank.experiment(name), expect=exit_status)
+        bank.command("run", "-e", bank.experiment(name), expect=exit_status)
     written = json.loads((bank.folder / "runs" / name / "status.json").read_text())
     assert shown_status(bank, name) == (written["state"], written["message"]) == shown
-    done = [episode for episode in bank.episodes(experiment) if episode["status"] == "done"]
-    assert Client(bank.proxy.url).status(name)["done"] == len(done)
+    with RunStore(bank.folder / "runs", name) as store:
+        stored = store.progress(Cell("cases", "agent", "baseline"))
+    assert Client(bank.proxy.url).status(name)["done"] == len(stored)
 
 
 def test_a_redo_that_fails_after_discarding_leaves_no_finished_run(bank):
