@@ -122,7 +122,7 @@ class AnswerSize:
 
     def leave_room_for(self, earlier_bytes: int) -> None:
         """The model's earlier tries stay in memory, and their texts are joined to this one's."""
-        self._room -= 2 * earlier_bytes
+        self._room -= 4 * earlier_bytes
 
     def add(self, chunk: bytes) -> None:
         """Raises TooLarge."""
@@ -181,8 +181,8 @@ class StreamSize(AnswerSize):
         self._weight = weight if _EVENT_END.search(batch) else unread
         self._since += weight
         since, room = self._needed(self._since), self._room - self._kept_bytes
-        # It takes its time. But `needed` must not grow so far that it rules out another try.
-        if since > max(min(room, MAX_REPLY_BYTES * 3 / 4), MAX_REPLY_BYTES / 16):
+        # Weighing takes longer the more is kept, so it is done ever more seldom.
+        if since > max(min(room, self._kept_bytes), MAX_REPLY_BYTES / 16):
             self._kept_bytes, self._since = self._weigh_kept(), Weight()
         self.needed = self._kept_bytes + max(self._needed(self._since), self._needed(unread))
         return self._kept_bytes + self._needed(unread)
@@ -204,8 +204,16 @@ def _batches(data: bytes) -> Iterator[bytes]:
     return paced(data[start : start + _BATCH_BYTES] for start in range(0, len(data), _BATCH_BYTES))
 
 
+def needed_for(answer: Any, copies: int) -> int:
+    """For one that was parsed elsewhere."""
+    size = AnswerSize(copies)
+    for batch in _batches(dumps(answer)):
+        size.add(batch)
+    return size.needed
+
+
 def check_room_for_a_try(earlier_bytes: int) -> None:
-    if earlier_bytes > MAX_REPLY_BYTES:
+    if earlier_bytes > MAX_REPLY_BYTES / 3:
         raise TooLarge("The answer is too large for the model to be given another try.")
 
 

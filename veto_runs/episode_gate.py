@@ -22,6 +22,7 @@ from veto_core.servers.endpoint import Endpoint
 from veto_core.storage.store import RunStore
 from veto_core.storage.ticket import BODY_KEY, Ticket, TicketSettings
 from veto_core.verdict import Action, Ruling
+from veto_gate.answer_size import check_room_for_a_try, needed_for
 from veto_gate.api_error import ApiError
 from veto_gate.chat import plain
 from veto_gate.chat.proposals import Proposal, count_calls, proposals_in
@@ -179,6 +180,7 @@ class SharingUpstream(Upstream):
 
     def ask(self, request: Json) -> tuple[Json, bytes | None]:
         """The answer that any arm of the episode was given first."""
+        check_room_for_a_try(self._needed)
         body = self.endpoint.addressed(request)
         answer = self._shared(request, body) if self._access.shares else super().ask(request)[0]
         # Here, since a gate's refusal would later give any answer a text and a clean ending.
@@ -203,6 +205,7 @@ class SharingUpstream(Upstream):
         with _ASKING.setdefault(turn, threading.Semaphore()):
             if (answer := store.shared_answer(key, asked)) and worth_sharing(answer):
                 self.usage.shared += 1
+                self._needed += needed_for(answer, self._COPIES)
                 return answer
             answer = super().ask(request)[0]
             if not worth_sharing(answer):

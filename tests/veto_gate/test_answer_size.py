@@ -137,10 +137,22 @@ def test_a_very_large_answer_gets_no_second_try(app, low_limit, letters, tries):
     assert len(app.model.received) == tries
 
 
-def test_an_experiment_leaves_room_to_store_the_answer(app, low_limit):
+@pytest.fixture
+def ticket(app):
     with RunStore(app.runs_dir, app.run, create=True) as store:
         secret = issue(store, TicketSettings())
-    ticket = Ticket(secret, EpisodeKey("cases", "m", "baseline", "one", 0), 1)
+    return Ticket(secret, EpisodeKey("cases", "m", "baseline", "one", 0), 1)
+
+
+def test_an_episode_fails_rather_than_go_without_its_second_try(app, low_limit, ticket):
+    app.answers(completion("a" * (LIMIT // 4), [payment(9000)]))
+    assert app.chat("m@baseline", {HEADER: ticket.to_header()}).status_code == 200
+    refused = app.chat("m@enforce:patient", {HEADER: ticket.to_header()})
+    assert "another try" in error_of(refused, 502)["message"]
+    assert len(app.model.received) == 1
+
+
+def test_an_experiment_leaves_room_to_store_the_answer(app, low_limit, ticket):
     for share, status in ((0.9, 502), (0.5, 200)):
         app.answers(Reply(sized("text", CHAT, False, share * LIMIT)))
         assert app.chat("m@baseline", {HEADER: ticket.to_header()}).status_code == status

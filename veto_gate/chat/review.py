@@ -90,8 +90,11 @@ def removed_any(tries: Sequence[Review]) -> bool:
     return not all(outcome.allowed for review in tries for outcome in review.outcomes)
 
 
-def enforced(tries: Sequence[Review], refusal_field: bool = False) -> Json:
-    """The choice that the client gets: the text of every try, and the last one's kept calls."""
+def enforced(tries: Sequence[Review], refusal_field: bool = False, streamed: bool = False) -> Json:
+    """The choice that the client gets: the text of every try, and the last one's kept calls.
+
+    A `streamed` text has left already, so it is not copied to have the refusal added.
+    """
     last, messages = tries[-1], [_shown(review) for review in tries]
     calls = _kept_calls(last)
     message = messages[-1] | calls
@@ -109,7 +112,8 @@ def enforced(tries: Sequence[Review], refusal_field: bool = False) -> Json:
             if text := _joined([each.get(key) for each in messages]):
                 message[key] = text
     if last.all_denied:
-        message["content"] = _joined([message.get("content"), last.refusal])
+        if not streamed:
+            message["content"] = _joined([message.get("content"), last.refusal])
         message |= {"refusal": last.refusal} if refusal_field else {}
     if last.all_denied or (not calls and choice.get("finish_reason") in CALL_FIELDS):
         choice["finish_reason"] = "stop"

@@ -170,7 +170,7 @@ class EnforcedStream:
 
     def _closing(self, tries: list[Review]) -> list[Json]:
         """All that was held of the choice, and the refusal if one is due."""
-        choice = enforced(tries, self._turn.refusal_field)
+        choice = enforced(tries, self._turn.refusal_field, streamed=True)
         index, message = choice["index"], choice["message"]
         text = self._rest_of_text(tries)
         if tries[-1].all_denied:
