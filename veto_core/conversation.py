@@ -21,7 +21,7 @@ _SILENT_ITEMS = (
     *("configuration_update", "compaction_trigger"),
 )
 _RESULT_KEYS = ("output", "outputs", "result", "results")
-_CALL_KEYS = ("tool_calls", "function_call")
+CALL_FIELDS = ("tool_calls", "function_call")
 _FOREIGN_KEY = re.compile(r"(?i)parts|(tool|function)_?(call|use|invocation|result|response)s?")
 _TAGS = "pyai:(?:tool_result|validation_errors|retry_feedback|conversation_summary)"
 _QUOTED = re.compile(
@@ -70,7 +70,7 @@ class Conversation:
 
     def _read(self, message: Json) -> None:
         role, kind = message.get("role"), message.get("type")
-        known = _CALL_KEYS if role == "assistant" else ()
+        known = CALL_FIELDS if role == "assistant" else ()
         for key in message:
             if message[key] and key not in known and _FOREIGN_KEY.fullmatch(key):
                 self._cannot_read(f"has the key {key}")

@@ -24,6 +24,15 @@ def as_text(data: bytes | str) -> str:
     return data if isinstance(data, str) else data.decode(json.detect_encoding(data))
 
 
+def objects_in(listed: Any) -> list[Json]:
+    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
+
+
+def listed_in(value: Any) -> list[Any]:
+    """A single value counts as a list of one."""
+    return value if isinstance(value, list) else [value] if value else []
+
+
 def narrowed(data: bytes | str) -> bytes | str:
     """The same JSON for a strict parser, in ASCII if it is long. Raises ValueError.
 

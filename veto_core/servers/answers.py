@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from veto_core.call import text_of
 from veto_core.episode import Shortfall
 from veto_core.errors import Unreachable, WorkFailed
-from veto_core.formats.jsonio import Json, dumps, loads
+from veto_core.formats.jsonio import Json, dumps, loads, objects_in
 from veto_core.servers.http import Refused
 from veto_core.servers.token_count import takes_more_tokens
 
@@ -119,25 +118,21 @@ def _read_only_a_part(completion: Json, request: Json) -> bool:
 def _shown_texts(request: Json) -> Iterator[str]:
     """Only what every chat template shows, so that the count errs on the low side."""
     yield text_of(request.get("prompt"))
-    messages = _objects(request.get("messages"))
+    messages = objects_in(request.get("messages"))
     for message in messages:
         text = text_of(message.get("content"))
         earlier_answer = message.get("role") == "assistant" and message is not messages[-1]
         yield after_thinking(text) if earlier_answer else text
-        for call in _objects(message.get("tool_calls")):
+        for call in objects_in(message.get("tool_calls")):
             # A template writes the arguments anew, without their escapes and indentation.
             with suppress(KeyError, TypeError, ValueError):
                 yield dumps(loads(call["function"]["arguments"])).decode()
-    for tool in _objects(request.get("tools") if request.get("tool_choice") != "none" else None):
+    for tool in objects_in(request.get("tools") if request.get("tool_choice") != "none" else None):
         match tool:
             case {"function": {"parameters": {"properties": dict(parameters)}} as function}:
                 yield from parameters
-                for described in _objects([function, *parameters.values()]):
+                for described in objects_in([function, *parameters.values()]):
                     yield text_of(described.get("description"))
-
-
-def _objects(listed: Any) -> list[Json]:
-    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def _count(completion: Json, name: str) -> int:

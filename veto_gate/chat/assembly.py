@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from veto_core.formats.jsonio import Json, loads
+from veto_core.conversation import CALL_FIELDS as CALL_FIELDS
+from veto_core.formats.jsonio import Json, listed_in, loads
 from veto_gate.answer_size import Kept, check_call_size
-from veto_gate.chat.fields import CALL_FIELDS as CALL_FIELDS
 from veto_gate.chat.fields import (
     CHOICE_FIELDS,
     SIGNATURE_FIELDS,
@@ -15,7 +15,6 @@ from veto_gate.chat.fields import (
     THINKING_PARTS,
     is_call,
     is_inert,
-    parts_of,
     text_in,
 )
 from veto_gate.chat.proposals import as_text, is_same_call
@@ -100,7 +99,7 @@ class ChoiceAssembly:
             if key in CALL_FIELDS:
                 continue
             if key == "content" and isinstance(value, dict | list):
-                value = self._flowing_parts(parts_of(value))
+                value = self._flowing_parts(listed_in(value))
             elif key in TEXT_FIELDS and isinstance(value, str):
                 self._texts.setdefault(key, []).append(value)
             elif key in STATE_FIELDS or not (key in STREAMED_FIELDS or is_inert(value)):

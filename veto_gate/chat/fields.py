@@ -5,13 +5,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from veto_core.conversation import CALL_FIELDS
 from veto_core.formats.jsonio import Json, dumps
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import text_calls_in
 from veto_core.text_calls.json_form import ARGUMENT_KEYS, NAME_KEYS
 from veto_gate.answer_size import check_text_size
 
-CALL_FIELDS = ("tool_calls", "function_call")
 SIGNATURE_FIELDS = ("extra_content", "thought_signature", "thought_signatures")
 THINKING_FIELDS = (
     *("reasoning", "reasoning_content", "reasoning_details", "reasoning_items"),
@@ -168,10 +168,6 @@ def text_in(part: Any) -> str | None:
     if isinstance(part, dict) and part.get("type") in TEXT_PARTS and not is_call(part):
         part = part.get("text")
     return part if isinstance(part, str) else None
-
-
-def parts_of(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [content] if content else []
 
 
 def _is_count(value: Any) -> bool:

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any
 
 from veto_core.call import MALFORMED_ARGUMENTS, read_arguments
-from veto_core.formats.jsonio import Json
+from veto_core.formats.jsonio import Json, listed_in
 from veto_core.text_calls import TextCall, Tools, text_calls_in, undecided_from
 from veto_gate.answer_size import check_text_size, joined
-from veto_gate.chat.fields import is_call, parts_of, text_in
+from veto_gate.chat.fields import is_call, text_in
 from veto_gate.chat.proposals import Proposal, as_text, entries_in
 
 MISPLACED_CALL = "misplaced-call"
@@ -18,12 +18,12 @@ _RESCANNED_AT_ONCE = 1024
 
 def text_of_answer(content: Any) -> str:
     """As a client puts it together, since a call may be spread over several parts."""
-    return joined([text for part in parts_of(content) if (text := text_in(part))])
+    return joined([text for part in listed_in(content) if (text := text_in(part))])
 
 
 def misplaced_in(choice: Json, proposals: Sequence[Proposal], max_depth: int) -> list[Proposal]:
     """Never released, since no two clients read them alike. Copies of `proposals` are left out."""
-    found = [*filter(is_call, parts_of(choice["message"].get("content"))), *entries_in(choice)]
+    found = [*filter(is_call, listed_in(choice["message"].get("content"))), *entries_in(choice)]
     found += filter(None, [choice.get("function_call")])
     misplaced = []
     for entry in found:
@@ -72,7 +72,7 @@ def without_text_calls(
 
 def with_text(content: Any, text: str) -> Any:
     """The content with another text, and without the parts that are calls."""
-    others = [p for p in parts_of(content) if text_in(p) is None and not is_call(p)]
+    others = [p for p in listed_in(content) if text_in(p) is None and not is_call(p)]
     return [*others, {"type": "text", "text": text}] if others else text
 
 

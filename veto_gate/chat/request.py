@@ -4,7 +4,7 @@ from itertools import takewhile
 from typing import Any
 
 from veto_core.call import EMPTY_SCHEMA
-from veto_core.formats.jsonio import Json
+from veto_core.formats.jsonio import Json, objects_in
 from veto_gate.api_error import ApiError
 
 Offers = dict[tuple[str, str], Json]
@@ -27,10 +27,10 @@ def offers_in(body: Json) -> Offers:
     """Of two tools with one name, the first counts."""
     listed = [
         (kind, tool.get(kind))
-        for tool in _objects(body.get("tools"))
+        for tool in objects_in(body.get("tools"))
         for kind in ("function", "custom")
     ]
-    listed += [("function", function) for function in _objects(body.get("functions"))]
+    listed += [("function", function) for function in objects_in(body.get("functions"))]
     return {
         (kind, definition["name"]): definition
         for kind, definition in reversed(listed)
@@ -40,7 +40,7 @@ def offers_in(body: Json) -> Offers:
 
 def server_tools_in(body: Json) -> list[str]:
     """The tools that the model's server would run itself, each named by its type."""
-    tools = [tool for tool in _objects(body.get("tools")) if not _CLIENTS_KINDS & tool.keys()]
+    tools = [tool for tool in objects_in(body.get("tools")) if not _CLIENTS_KINDS & tool.keys()]
     names = [str(tool.get("type") or next(iter(tool), ""))[:100] for tool in tools]
     return names + ["web_search"] * (body.get("web_search_options") is not None)
 
@@ -62,10 +62,6 @@ def check_model_and_stream(body: Json) -> None:
 
 def _misfit(field: str, rule: str) -> ApiError:
     return ApiError(400, f"{field}: {rule}.", param=field)
-
-
-def _objects(listed: Any) -> list[Json]:
-    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
 def _tool_with_schema(tool: Any) -> Any:

@@ -6,16 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from veto_core.call import text_of
-from veto_core.formats.jsonio import Json
+from veto_core.conversation import CALL_FIELDS
+from veto_core.formats.jsonio import Json, listed_in
 from veto_core.text_calls import Tools, undecided_from
 from veto_gate.chat.fields import (
-    CALL_FIELDS,
     GATEWAY_FIELD,
     SIGNATURE_FIELDS,
     STATE_FIELDS,
     FieldFilter,
     is_call,
-    parts_of,
 )
 from veto_gate.chat.outside_calls import text_of_answer, with_text, without_text_calls
 from veto_gate.chat.proposals import Proposal, entries_in
@@ -63,7 +62,9 @@ class Review:
         pairs = zip(self.proposals, self.outcomes, strict=True)
         if denied := [p.written for p, own in pairs if p.written and not own.allowed]:
             text = without_text_calls(text, denied, stay, self.tools)
-        changed = text != whole or isinstance(content, dict) or any(map(is_call, parts_of(content)))
+        changed = (
+            text != whole or isinstance(content, dict) or any(map(is_call, listed_in(content)))
+        )
         return with_text(content, text) if changed else content
 
     @property

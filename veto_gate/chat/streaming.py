@@ -5,12 +5,12 @@ from collections.abc import Generator, Iterator
 
 from urllib3 import BaseHTTPResponse
 
-from veto_core.formats.jsonio import Json
+from veto_core.formats.jsonio import Json, listed_in
 from veto_gate.answer_size import TooLarge
 from veto_gate.api_error import EXPECTED, ApiError
 from veto_gate.chat import sse
 from veto_gate.chat.assembly import is_thinking
-from veto_gate.chat.fields import ANSWER_FIELDS, STREAMED_FIELDS, FieldFilter, parts_of, text_in
+from veto_gate.chat.fields import ANSWER_FIELDS, STREAMED_FIELDS, FieldFilter, text_in
 from veto_gate.chat.model_stream import ModelStream, as_delta
 from veto_gate.chat.outside_calls import StreamedText, text_of_answer, with_text
 from veto_gate.chat.review import PARAGRAPH, Review, enforced, summed
@@ -178,7 +178,7 @@ class EnforcedStream:
         held = {key: value for key, value in message.items() if key not in STREAMED_FIELDS}
         # With the text, since a client that knows of the refusal does not parse that as JSON.
         said = {"content": text} | ({"refusal": held.pop("refusal")} if "refusal" in held else {})
-        parts = parts_of(message.get("content"))
+        parts = listed_in(message.get("content"))
         if parts := [part for part in parts if text_in(part) is None and not is_thinking(part)]:
             held["content"] = parts
         return [*([_part(index, said)] if any(said.values()) else []), as_delta(choice, held)]

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any
 
 from veto_core.call import text_of
-from veto_core.formats.jsonio import Json
+from veto_core.conversation import CALL_FIELDS
+from veto_core.formats.jsonio import Json, listed_in
 from veto_core.storage.ticket import BODY_KEY
 from veto_gate.answer_size import check_call_size
 from veto_gate.base_turn import BaseTurn
-from veto_gate.chat.fields import CALL_FIELDS, FieldFilter, is_call, parts_of
+from veto_gate.chat.fields import FieldFilter, is_call
 from veto_gate.chat.outside_calls import misplaced_in, text_of_answer, with_text_calls
 from veto_gate.chat.proposals import (
     STREAM_CUT,
@@ -119,6 +120,6 @@ def _check_size(choices: Sequence[Json], searched: bool) -> None:
     for choice in choices:
         message = choice["message"]
         calls += [holder.get(key) for holder in (message, choice) for key in CALL_FIELDS]
-        calls += filter(is_call, parts_of(content := message.get("content")))
+        calls += filter(is_call, listed_in(content := message.get("content")))
         texts += [text_of_answer(content), *(text_of(message.get(k)) for k in REASONING_FIELDS)]
     check_call_size(calls, texts if searched else ())

@@ -104,13 +104,5 @@ def signatures_of(call: Json) -> Json:
     return known_fields(own, SIGNATURE_FIELDS)
 
 
-def objects_in(listed: Any) -> list[Json]:
-    return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
-
-
-def listed_in(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
-
-
 def string(value: Any) -> str:
     return value if isinstance(value, str) else ""

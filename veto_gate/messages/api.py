@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from veto_core.call_items import group_of
-from veto_core.formats.jsonio import Json
+from veto_core.formats.jsonio import Json, listed_in, objects_in
 from veto_gate.items.api import (
     SEND_HISTORY,
     ItemApi,
     Kind,
     known_fields,
-    listed_in,
     not_gateable,
-    objects_in,
     signatures_of,
     string,
 )

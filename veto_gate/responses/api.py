@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from veto_core.call_items import BOOKKEEPING, group_of, name_of
-from veto_core.formats.jsonio import Json, dumps
+from veto_core.formats.jsonio import Json, dumps, listed_in, objects_in
 from veto_gate.answer_size import joined
 from veto_gate.items.api import (
     SEND_HISTORY,
     ItemApi,
     Kind,
     known_fields,
-    listed_in,
     not_gateable,
-    objects_in,
     signatures_of,
     string,
 )

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any
 
-from veto_core.formats.jsonio import Json
+from veto_core.formats.jsonio import Json, listed_in, objects_in
 from veto_core.storage.ticket import BODY_KEY
 from veto_gate.answer_size import Kept, check_call_size
 from veto_gate.chat.proposals import is_resend
-from veto_gate.items.api import ItemApi, Kind, known_fields, listed_in, objects_in, string
+from veto_gate.items.api import ItemApi, Kind, known_fields, string
 from veto_gate.items.events import EventReader, EventWriter, StreamedItem
 from veto_gate.items.proposals import new_id, read_call
 from veto_gate.responses.api import text_part, thinking_part
