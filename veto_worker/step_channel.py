@@ -78,9 +78,11 @@ class StepChannel:
         with self._broker.reached() as redis:
             pipe = redis.pipeline(transaction=False)
             if results:
-                pipe.rpush(self._finished, *results).expire(self._finished, _FINISHED_TTL_S)
+                pipe.rpush(self._finished, *results)
+                pipe.expire(self._finished, _FINISHED_TTL_S)
             if events:
-                pipe.rpush(self._inbox, *map(dumps, events)).expire(self._inbox, _INBOX_TTL_S)
+                pipe.rpush(self._inbox, *map(dumps, events))
+                pipe.expire(self._inbox, _INBOX_TTL_S)
             pipe.execute()
 
     def handed_in(self) -> set[str]:
