@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from veto_core.conversation import Conversation
-from veto_core.formats.jsonio import Json, dumps, loads_strict
+from veto_core.formats.jsonio import Json, dumps, dumps_as_written, loads_strict
 
 MALFORMED_ARGUMENTS = "malformed-arguments"
 EMPTY_SCHEMA: Json = {"type": "object", "properties": {}}
@@ -159,6 +159,15 @@ def calls_of(
         calls.append(call)
         latest[each.choice] = call
     return calls
+
+
+def as_text(arguments: Any) -> str:
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    try:
+        return dumps_as_written(arguments)
+    except RecursionError:
+        return "(nested too deeply)"
 
 
 def read_arguments(text: str, max_depth: int = 100) -> tuple[Json, str]:

@@ -4,11 +4,10 @@ from marshmallow import fields, validate
 
 from veto_core.arm import Arm, Mode
 from veto_core.audit.events import Approval
-from veto_core.call import ProposedCall
+from veto_core.call import ProposedCall, as_text
 from veto_core.errors import BadInput
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import Strict
-from veto_gate.chat.proposals import as_text
 from veto_gate.checkpoint import Checkpoint
 from veto_gate.parts import Caller, CheckpointParts
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+from veto_core.call import as_text
 from veto_core.conversation import CALL_FIELDS as CALL_FIELDS
 from veto_core.formats.jsonio import Json, listed_in, loads
 from veto_gate.answer_size import Kept, check_call_size
@@ -17,7 +18,7 @@ from veto_gate.chat.fields import (
     is_inert,
     text_in,
 )
-from veto_gate.chat.proposals import as_text, is_same_call
+from veto_gate.chat.proposals import is_same_call
 from veto_gate.chat.review import ECHO_FIELDS, TOKEN_FIELDS
 from veto_gate.chat.unparsed import REASONING_FIELDS
 from veto_gate.chat.upstream import Unreadable, check_call_count

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from veto_core.call import MALFORMED_ARGUMENTS, read_arguments
+from veto_core.call import MALFORMED_ARGUMENTS, as_text, read_arguments
 from veto_core.formats.jsonio import Json, listed_in
 from veto_core.text_calls import TextCall, Tools, text_calls_in, undecided_from
 from veto_gate.answer_size import check_text_size, joined
 from veto_gate.chat.fields import is_call, text_in
-from veto_gate.chat.proposals import Proposal, as_text, entries_in
+from veto_gate.chat.proposals import Proposal, entries_in
 
 MISPLACED_CALL = "misplaced-call"
 _RESCANNED_AT_ONCE = 1024

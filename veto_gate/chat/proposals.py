@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from veto_core.call import MALFORMED_ARGUMENTS, ProposedCall, read_arguments
+from veto_core.call import as_text as as_text
 from veto_core.formats.jsonio import (
     Json,
     digest,
@@ -128,15 +129,6 @@ def with_unique_ids(proposals: list[Proposal], salt: Any) -> list[Proposal]:
         seen.add(proposal.id)
         mended.append(proposal)
     return mended
-
-
-def as_text(arguments: Any) -> str:
-    if arguments is None or isinstance(arguments, str):
-        return arguments or ""
-    try:
-        return dumps_as_written(arguments)
-    except RecursionError:
-        return "(nested too deeply)"
 
 
 def _typed(proposal: Proposal) -> str:

@@ -4,10 +4,10 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from veto_core.call import MALFORMED_ARGUMENTS, read_arguments
+from veto_core.call import MALFORMED_ARGUMENTS, as_text, read_arguments
 from veto_core.call_items import arguments_of, group_of, name_of
 from veto_core.formats.jsonio import Json
-from veto_gate.chat.proposals import MALFORMED_CALL, Proposal, as_text, is_resend
+from veto_gate.chat.proposals import MALFORMED_CALL, Proposal, is_resend
 from veto_gate.items.api import ItemApi, Kind, string
 from veto_gate.items.request import ItemRequest
 

@@ -1,10 +1,10 @@
 """POST /v1/decide and /v1/results."""
 
+from veto_core.call import as_text
 from veto_core.errors import BadInput
 from veto_core.formats.jsonio import Json
 from veto_core.formats.validation import load
 from veto_gate.api_error import ApiError
-from veto_gate.chat.proposals import as_text
 from veto_gate.decide import DecideSchema, ResultSchema, UnreadableConversation, answer, arm_of
 from veto_gate.result_log import Awaited, log_results
 from veto_web.app_state import AppServices
