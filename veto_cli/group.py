@@ -25,13 +25,15 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        words = [*ctx.args]
         try:
             return super().invoke(ctx)
         except (BadInput, WorkFailed) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, BadInput) else 1)
         except KeyboardInterrupt:
-            click.echo("\nStopped. Nothing is lost: the same command goes on from here.", err=True)
+            again = "the same command" + " without --redo" * ("--redo" in words)
+            click.echo(f"\nStopped. Nothing is lost: {again} goes on from here.", err=True)
             ctx.exit(130)
         except BrokenPipeError:
             raise

@@ -402,6 +402,13 @@ def test_a_run_whose_coordinator_stops_says_so(bank, request, place, fault, exit
     assert Client(bank.proxy.url).status(name)["done"] == len(stored)
 
 
+@pytest.mark.parametrize("redo", [[], ["--redo"]])
+def test_the_advice_after_ctrl_c_would_discard_nothing(bank, redo):
+    with patch("veto_cli.conduct.conduct", side_effect=KeyboardInterrupt):
+        said = bank.command("run", "-e", bank.experiment("advised"), *redo, expect=130).text
+    assert ("the same command without --redo goes on" in said) == bool(redo)
+
+
 def test_a_redo_that_fails_after_discarding_leaves_no_finished_run(bank):
     bank.command("run", "-e", experiment := bank.experiment("undone"))
     with patch("veto_runs.backlog.episodes.save_records", side_effect=WorkFailed("It broke.")):

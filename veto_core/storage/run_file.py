@@ -130,7 +130,9 @@ class RunFile:
 
     def _rows(self, query: str, *values: Any) -> Iterator[Any]:
         with self._explained():
-            yield from self._db.execute(query, values)
+            # `yield from` would close the cursor, which fails once Ctrl-C has closed the file.
+            for row in self._db.execute(query, values):  # noqa: UP028
+                yield row
 
     def _value(self, query: str, *values: Any) -> Any:
         rows = list(self._rows(query, *values))

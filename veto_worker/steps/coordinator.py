@@ -112,7 +112,7 @@ class Coordinator:
             reasons = "".join(f"\n  {count} x {error}" for error, count in commonest)
             self.problems.append(
                 f"{tally.failed} of {tally.total + earlier} {step} failed. "
-                f"The same command tries them again.{reasons}"
+                f"The same command, without any --redo, tries them again.{reasons}"
             )
         return tally
 
