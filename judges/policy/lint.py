@@ -64,8 +64,9 @@ def _about_arguments(rule: Json, compiled: Rule, schemas: dict[str, list[Json]])
     for path in filter(None, (rule.get("arg"), rule.get("match_arg"))):
         gaps = [_gap(schema, ArgPath.parse(path)) for tool in tools for schema in schemas[tool]]
         if gaps and all(gaps):
-            effect = "never checks anything" if rule.get("optional") else "fires on every call"
-            yield f"{effect}: the logged schema of {', '.join(tools)} has no {gaps[0]}"
+            effect = "checks no call" if rule.get("optional") else "fires on every call"
+            lack = f"the logged schema of {', '.join(tools)} has no {gaps[0]}"
+            yield f"{effect} that follows its tool's schema: {lack}"
 
 
 def _gap(schema: Any, path: ArgPath) -> str | None:

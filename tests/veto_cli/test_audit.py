@@ -42,6 +42,14 @@ def test_verify_prints_the_head_of_each_log_in_a_folder(log):
     assert len(printed) == 2
 
 
+@pytest.mark.parametrize("command", [["verify-audit"], ["audit", "show"]])
+def test_a_folder_stands_for_its_logs(log, command):
+    named = run(*command, *sorted(log.parent.glob("*.jsonl"))).stdout
+    assert run(*command, log.parent).stdout == named != ""
+    (empty := log.parent / "empty").mkdir()
+    assert "holds no audit log" in run(*command, empty, expect=2).output
+
+
 def test_verify_names_the_bad_line_and_goes_on_to_the_next_log(log):
     log.write_bytes(log.read_bytes().replace(b"deny", b"allow"))
     broken, whole = run("verify-audit", log, "runs/audit/pilot.jsonl", expect=1).stdout.splitlines()

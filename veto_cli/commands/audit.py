@@ -10,6 +10,7 @@ from veto_cli.audit_keys import digest, keygen, sign
 from veto_cli.options import FILE, ListOptions, config_option
 from veto_core.audit.files import (
     chains_among,
+    files_at,
     files_beside,
     just_rotated,
     kept_head,
@@ -75,7 +76,7 @@ def show(
     """List calls, with their approvals and results. Without FILE, those of the runs directory."""
     wanted = {"run": runs if files else (), "tool": tools, "decision": decisions, "rule": rules}
     found = False
-    logs = files or logs_in(load_config(config_file).runs_dir, runs)
+    logs = files_at(files) or logs_in(load_config(config_file).runs_dir, runs)
     # A log stands for the files that it was moved to as well, and its calls may end in another.
     beside = (own for log in logs for own in (*files_beside(log), log))
     chains = chains_among(beside)

@@ -51,7 +51,7 @@ def command(
     from veto_cli.policies.logs import say_doubts
     from veto_cli.policies.output import write_texts
     from veto_core.audit.chain import head_path
-    from veto_core.audit.files import chains_among, files_in, log_of
+    from veto_core.audit.files import chains_among, files_at, log_of
     from veto_core.audit.past_calls import PastCalls
     from veto_core.config import config_path, load_config
     from veto_core.errors import BadInput
@@ -75,7 +75,7 @@ def command(
     config = policy_config(policy_file) if policy_file else None
     if not config and (config_file or config_path(None).exists()):
         config = load_config(config_file)
-    files = chains_among(own for log in logs for own in (files_in(log) if log.is_dir() else [log]))
+    files = chains_among(files_at(logs))
     logged = [*map(PastCalls, files)]
     chosen = ChosenCalls(logged, lambda line: selects(selection, line.timestamp, line.tool))
     if not any(chosen):

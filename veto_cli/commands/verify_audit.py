@@ -8,7 +8,7 @@ import click
 from scoring.wording import counted
 from veto_cli.options import FILE, config_option
 from veto_core.audit.chain import HASH, head_path, parse_head
-from veto_core.audit.files import chains_among, log_of
+from veto_core.audit.files import chains_among, files_at, log_of
 from veto_core.audit.signing import public_key
 from veto_core.audit.verification import Findings, check_log
 from veto_core.errors import BadInput, WorkFailed
@@ -36,8 +36,9 @@ def command(
     config_file: Path | None,
 ) -> None:
     """Check that no line of an audit log was edited, removed, moved, inserted or cut off."""
+    given = files_at(files)
     # A signed log vouches for those that it follows, so it comes before them.
-    logs = sorted(chains_among(files) or files, key=lambda log: log != log_of(log))
+    logs = sorted(chains_among(given) or given, key=lambda log: log != log_of(log))
     if head is not None and len(logs) > 1:
         raise BadInput("--head belongs to one log. Give one FILE with it.")
     must_hold, head_copy = (None, None) if head is None else _head_of(head)

@@ -5,18 +5,17 @@ from pathlib import Path
 
 from scoring.wording import counted
 from veto_cli.policies.output import say
-from veto_core.audit.files import chains_among, files_in
+from veto_core.audit.files import chains_among, files_at
 from veto_core.audit.hidden import hidden_in
 from veto_core.audit.past_calls import PastCalls
 from veto_core.audit.rounds import notice_of
-from veto_core.errors import BadInput
 
 _MOST_NAMED = 10
 
 
 def logs_to_read(given: Sequence[Path], consequence: str) -> tuple[Path, ...]:
     """Each chain once. It says what they hide, and with `consequence` what follows from that."""
-    files = [file for path in given for file in _files_at(path)]
+    files = files_at(given)
     logs = tuple(chains_among(files) or files)
     _say_hidden(logs, consequence)
     return logs
@@ -27,12 +26,6 @@ def say_doubts(logs: Iterable[PastCalls]) -> None:
     for log in logs:
         if notice := notice_of(log.doubts):
             say(f"{log.path}: {notice}", err=True)
-
-
-def _files_at(path: Path) -> list[Path]:
-    if not (files := files_in(path) if path.is_dir() else [path]):
-        raise BadInput(f"{path} holds no audit log. Give a log, or a folder such as runs/audit.")
-    return files
 
 
 def _say_hidden(logs: Sequence[Path], consequence: str) -> None:

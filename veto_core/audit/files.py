@@ -83,6 +83,16 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(files)
 
 
+def files_at(paths: Iterable[Path]) -> list[Path]:
+    """With each folder's logs in its place."""
+    files = []
+    for path in paths:
+        if not (own := files_in(path) if path.is_dir() else [path]):
+            raise BadInput(f"{path} holds no audit log. Give a log, or a folder like runs/audit.")
+        files += own
+    return files
+
+
 def logs_in(runs_dir: Path, runs: Sequence[str] = ()) -> list[Path]:
     """Those of these runs, or all. One that has just been moved away is among them."""
     folder = log_path(runs_dir, "default").parent

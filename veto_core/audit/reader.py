@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,9 +44,15 @@ def read_chain(path: Path, must_hold: str | None = None) -> Iterator[Json]:
     records = iter(Chain(path, must_hold))
     for first in records:
         if first["seq"] > 1:
-            logger.warning("%s: %s. They are left out.", path, lacking_start(first))
+            _warn_once(f"{path}: {lacking_start(first)}. They are left out.")
         yield first
         yield from records
+
+
+@cache
+def _warn_once(text: str) -> None:
+    """A command may read a log several times."""
+    logger.warning("%s", text)
 
 
 def verify(path: Path, must_hold: str | None = None) -> Head:
