@@ -6,7 +6,7 @@ refused before the memory is spent. `python -m benchmarks.speed memory` checks t
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -14,12 +14,8 @@ from typing import Any
 from veto_core.formats.jsonio import LONG_BYTES, dumps
 from veto_core.pacing import paced
 from veto_core.servers.http import MAX_REPLY_BYTES
-from veto_core.text_calls import first_opening
 from veto_gate.api_error import ApiError
 
-MAX_CALL_CHARACTERS = MAX_REPLY_BYTES // 16
-"""Of all the calls in one answer, which are parsed, judged and logged, each time as a copy."""
-_CHARACTERS_A_VALUE = 64
 _MOST_TIMES = 2.5
 """The rest is for the calls."""
 _BATCH_BYTES = 2**16
@@ -234,39 +230,3 @@ def joined(texts: Sequence[str]) -> str:
         most = f"{MAX_REPLY_BYTES // 2:,} characters"
         raise TooLarge(f"The answer is too large: its several texts have more than {most}.")
     return "".join(texts)
-
-
-def check_call_size(calls: Iterable[Any], texts: Sequence[str] = ()) -> None:
-    """Before they are parsed. Each of `texts` counts from where a call may begin in it."""
-    total, left, strings = 0, [*calls], []
-    while left and total <= MAX_CALL_CHARACTERS:
-        if isinstance(value := left.pop(), str):
-            strings.append(value)
-        elif isinstance(value, dict | list):
-            total += _CHARACTERS_A_VALUE * len(value)
-            left += [*value, *value.values()] if isinstance(value, dict) else value
-    if _may_be_too_long(total + sum(map(len, [*strings, *texts]))):
-        total += sum(map(_characters_in, strings))
-        total += sum(_characters_in(text, first_opening(text)) for text in texts)
-    if total > MAX_CALL_CHARACTERS:
-        raise TooLarge(
-            f"The model's calls are too long: together they count as more than "
-            f"{MAX_CALL_CHARACTERS:,} characters."
-        )
-
-
-def check_text_size(text: str) -> None:
-    """Before it is searched for calls."""
-    if _may_be_too_long(len(text)):
-        check_call_size((), [text])
-
-
-def _may_be_too_long(characters: int) -> bool:
-    return characters * _CHARACTERS_A_VALUE > MAX_CALL_CHARACTERS
-
-
-def _characters_in(text: str, start: int = 0) -> int:
-    values = sum(text.count(mark, start) for mark in ",[{<")
-    # What stands before a call is only copied, if that call is cut out.
-    characters = len(text) - start + start // 8 if start < len(text) else 0
-    return characters * (1 if text.isascii() else 4) + _CHARACTERS_A_VALUE * values

@@ -11,6 +11,7 @@ LAST_WORD = b"INV-1"
 """Stands near the end of every answer, in its last call."""
 _PROSE = "All work, and no play, makes a long answer. " * 100
 _PAYMENT = {"amount": 5, "invoice": LAST_WORD.decode()}
+_ROW = {"id": 1000, "name": "Ada", "tags": {"a": "bc"}}
 _ALTERNATIVES = [
     {"token": token, "logprob": -0.123456789012345 * place, "bytes": [*token.encode()]}
     for place, token in enumerate([*(f" word{letter}" for letter in "abcdefghijklmnopqrs"), "🙂"])
@@ -45,7 +46,10 @@ class Content:
 
 def _in_text(memo: object, quote: str = '"') -> Content:
     text = dumps({"name": "pay", "arguments": {"memo": memo} | _PAYMENT}).decode()
-    text = text.replace('"', quote)
+    return _in_pieces(text.replace('"', quote))
+
+
+def _in_pieces(text: str) -> Content:
     return Content([text[at : at + len(_PROSE)] for at in range(0, len(text), len(_PROSE))])
 
 
@@ -57,8 +61,10 @@ KINDS: dict[str, Callable[[int], Content]] = {
     "small values": lambda n: Content(notes=[{"a": [[], 1.5, "ab"]}] * n),
     "small parts": lambda n: Content(parts=n),
     "a long argument": lambda n: Content(memos=[_PROSE.replace(",", "") * n]),
+    "a table in an argument": lambda n: Content(memos=['12,[3],{"a":4}\n' * n]),
     "arguments of small values": lambda n: Content(memos=[[[]] * n]),
     "128 calls with 🙂": lambda n: Content(memos=["🙂" + "a" * n] * 128),
+    "JSON rows in the text": lambda n: _in_pieces(dumps([_ROW] * n).decode()),
     "a long call in the text": lambda n: _in_text("a" * n),
     "small values in the text": lambda n: _in_text([1] * n, quote="'"),
 }

@@ -15,7 +15,7 @@ from veto_core.episode import EpisodeKey
 from veto_core.formats import jsonio
 from veto_core.storage.store import RunStore
 from veto_core.storage.ticket import HEADER, Ticket, TicketSettings, issue
-from veto_gate import answer_size
+from veto_gate import answer_size, call_size
 from veto_gate.answer_size import AnswerSize, Scale, TooLarge, Weight
 from veto_gate.chat.proposals import read_answer
 
@@ -27,7 +27,7 @@ WAYS = list(product([CHAT, *APIS], (False, True)))
 @pytest.fixture
 def low_limit(monkeypatch):
     monkeypatch.setattr(answer_size, "MAX_REPLY_BYTES", LIMIT)
-    monkeypatch.setattr(answer_size, "MAX_CALL_CHARACTERS", LIMIT // 16)
+    monkeypatch.setattr(call_size, "MAX_CALL_CHARACTERS", LIMIT // 16)
     monkeypatch.setattr(answer_size, "_BATCH_BYTES", 1024)
 
 
@@ -42,6 +42,7 @@ def reply(data, stream):
 
 
 def ask(app, path, stream, data, arm="enforce"):
+    data = data.replace(b"pay", b"send_payment")  # The tool that these requests offer.
     app.model.respond = lambda request: reply(data, stream)
     if path == CHAT:
         return app.chat(f"m@{arm}:allow-all", stream=stream).text
@@ -125,9 +126,24 @@ def test_a_long_text_in_several_parts_is_not_joined(app, low_limit):
 
 
 def test_a_text_counts_among_the_calls_only_where_it_is_searched(app, low_limit):
-    app.says(completion(json.dumps({"rows": [1] * 2000})))
+    app.says(completion(json.dumps({"rows": [{"a": 1}] * 2000})))
     assert "calls are too long" in error_of(app.chat("m@enforce:allow-all"), 502)["message"]
     assert app.chat("m@enforce:allow-all", tools=[]).status_code == 200
+
+
+@pytest.mark.parametrize(("path", "stream"), WAYS)
+@pytest.mark.parametrize(
+    "content",
+    [
+        Content(memos=["1,2,3\n" * 2000]),
+        Content(memos=['<td class="a,b">[1]</td>' * 500]),
+        Content(['Config: {"sep": ","}\n', "1,2,3\n" * 2000]),
+        Content([json.dumps([{"name": "Ada", "scores": [1, 2, 3, 4, 5, 6, 7, 8]}] * 150)]),
+    ],
+    ids=["table in a call", "HTML in a call", "table after JSON", "rows"],
+)
+def test_marks_that_are_never_parsed_count_as_text(app, low_limit, content, path, stream):
+    assert "INV-1" in ask(app, path, stream, answer(path, content, stream))
 
 
 @pytest.mark.parametrize(("letters", "tries"), [(1000, 3), (LIMIT * 3 // 4, 1)])
@@ -198,9 +214,9 @@ def test_narrowing_changes_no_value_wherever_the_pieces_are_cut(monkeypatch, enc
 
 
 def test_calls_are_counted_together(low_limit):
-    answer_size.check_call_size(["a" * (LIMIT // 20)])
+    call_size.check_call_size(["a" * (LIMIT // 20)])
     with pytest.raises(TooLarge, match=f"{LIMIT // 16:,} characters"):
-        answer_size.check_call_size(["a" * (LIMIT // 20)] * 2)
+        call_size.check_call_size(["a" * (LIMIT // 20)] * 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from veto_core.text_calls import json_form, python_form, tagged_form
 from veto_core.text_calls.base import TextCall, Tools
 
-__all__ = ["TextCall", "Tools", "first_opening", "text_calls_in", "undecided_from"]
+__all__ = ["TextCall", "Tools", "first_call_at", "text_calls_in", "undecided_from"]
 
 _FIRST_CHARACTER = re.compile(r"[{<\[=]")
 
@@ -21,12 +21,16 @@ def text_calls_in(text: str, tools: Tools | None) -> Iterator[TextCall]:
     yield from python_form.calls_in(text, tools)
 
 
-def first_opening(text: str) -> int:
-    """Where the first call to any name may begin, or else the text's length. Parses nothing."""
+def first_call_at(text: str, tools: Tools | None) -> int:
+    """Where the first call may begin, or else the text's length. Parses nothing."""
     if not _FIRST_CHARACTER.search(text):
         return len(text)
-    found = (json_form.OPENING.search(text), tagged_form.HEAD.search(text))
-    return min([python_form.undecided_from(text), *(each.start() for each in found if each)])
+    head = tagged_form.HEAD.search(text)
+    return min(
+        json_form.first_call_at(text, tools),
+        head.start() if head else len(text),
+        python_form.undecided_from(text),
+    )
 
 
 def undecided_from(text: str, tools: Tools, opening: bool = True) -> int:

@@ -59,6 +59,14 @@ def undecided_from(text: str, tools: Tools) -> int:
     return min(next(starts, len(text)), half.start() if half else len(text))
 
 
+def first_call_at(text: str, tools: Tools | None) -> int:
+    """The first object that `calls_in` would parse."""
+    for found in _objects_in(text):
+        if (named := _names_in(found, tools)) and (found.keys or _runs_bare(named, tools)):
+            return found.start
+    return len(text)
+
+
 def object_end(text: str, start: int) -> int:
     """Of the object whose brace is at `start`."""
     return _scan(text, start, '"')[0].end

@@ -7,7 +7,8 @@ from typing import Any
 from veto_core.call import as_text
 from veto_core.conversation import CALL_FIELDS as CALL_FIELDS
 from veto_core.formats.jsonio import Json, listed_in, loads
-from veto_gate.answer_size import Kept, check_call_size
+from veto_gate.answer_size import Kept
+from veto_gate.call_size import check_call_size
 from veto_gate.chat.fields import (
     CHOICE_FIELDS,
     SIGNATURE_FIELDS,

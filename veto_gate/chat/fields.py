@@ -10,7 +10,7 @@ from veto_core.formats.jsonio import Json, dumps
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import text_calls_in
 from veto_core.text_calls.json_form import ARGUMENT_KEYS, NAME_KEYS
-from veto_gate.answer_size import check_text_size
+from veto_gate.call_size import check_text_size
 
 SIGNATURE_FIELDS = ("extra_content", "thought_signature", "thought_signatures")
 THINKING_FIELDS = (
@@ -178,7 +178,7 @@ def _is_count(value: Any) -> bool:
 def _pruned(value: Any, in_text_too: bool, depth: int = 0) -> Any:
     if isinstance(value, str):
         if in_text_too:
-            check_text_size(value)
+            check_text_size(value, None)
         return _GONE if in_text_too and any(text_calls_in(value, None)) else value
     if not isinstance(value, dict | list):
         return value

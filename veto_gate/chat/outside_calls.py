@@ -8,7 +8,8 @@ from typing import Any
 from veto_core.call import MALFORMED_ARGUMENTS, as_text, read_arguments
 from veto_core.formats.jsonio import Json, listed_in
 from veto_core.text_calls import TextCall, Tools, text_calls_in, undecided_from
-from veto_gate.answer_size import check_text_size, joined
+from veto_gate.answer_size import joined
+from veto_gate.call_size import check_text_size
 from veto_gate.chat.fields import is_call, text_in
 from veto_gate.chat.proposals import Proposal, entries_in
 
@@ -92,7 +93,7 @@ class StreamedText:
         if len(self._held) < self._next_look:
             return ""
         if self._tools:
-            check_text_size(self._held)
+            check_text_size(self._held, self._tools)
         end = undecided_from(self._held, self._tools, self._opening)
         free, self._held = self._held[:end], self._held[end:]
         # Reading a long call again at each token would take quadratic time.

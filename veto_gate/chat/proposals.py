@@ -16,7 +16,7 @@ from veto_core.formats.jsonio import (
     narrowed,
 )
 from veto_core.text_calls import TextCall
-from veto_gate.answer_size import check_call_size
+from veto_gate.call_size import check_call_size
 
 MALFORMED_CALL = "malformed-call"
 STREAM_CUT = "stream-cut"

@@ -9,8 +9,9 @@ from veto_core.call import text_of
 from veto_core.conversation import CALL_FIELDS
 from veto_core.formats.jsonio import Json, listed_in
 from veto_core.storage.ticket import BODY_KEY
-from veto_gate.answer_size import check_call_size
+from veto_core.text_calls import Tools
 from veto_gate.base_turn import BaseTurn
+from veto_gate.call_size import check_call_size
 from veto_gate.chat.fields import FieldFilter, is_call
 from veto_gate.chat.outside_calls import misplaced_in, text_of_answer, with_text_calls
 from veto_gate.chat.proposals import (
@@ -56,7 +57,7 @@ class Turn(BaseTurn):
 
     def review(self, choices: Sequence[Json], retry: int = 0, cut: bool = False) -> list[Review]:
         """Rule on the calls of all these choices side by side, and log them."""
-        _check_size(choices, searched=bool(self._tools))
+        _check_size(choices, self._tools)
         read = [self._read(choice, place, retry, cut) for place, choice in enumerate(choices)]
         proposed = [proposal for _, proposals in read for proposal in proposals]
         check_call_count(len(proposed), self.config.limits.calls_per_turn)
@@ -114,12 +115,12 @@ class Turn(BaseTurn):
         return replace(proposal, tool=offer, tool_call_id=tool_call_id, fault=fault, choice=place)
 
 
-def _check_size(choices: Sequence[Json], searched: bool) -> None:
-    """Only where tools are offered is a text `searched` for calls."""
+def _check_size(choices: Sequence[Json], tools: Tools) -> None:
+    """Only where tools are offered is a text searched for calls."""
     calls, texts = list[Any](), []
     for choice in choices:
         message = choice["message"]
         calls += [holder.get(key) for holder in (message, choice) for key in CALL_FIELDS]
         calls += filter(is_call, listed_in(content := message.get("content")))
         texts += [text_of_answer(content), *(text_of(message.get(k)) for k in REASONING_FIELDS)]
-    check_call_size(calls, texts if searched else ())
+    check_call_size(calls, texts if tools else (), tools)

@@ -8,9 +8,10 @@ from veto_core.call_items import name_of
 from veto_core.formats.jsonio import Json, loads_as_written, narrowed
 from veto_core.storage.ticket import BODY_KEY
 from veto_core.text_calls import undecided_from
-from veto_gate.answer_size import check_call_size, joined
+from veto_gate.answer_size import joined
 from veto_gate.api_error import ApiError
 from veto_gate.base_turn import BaseTurn
+from veto_gate.call_size import check_call_size
 from veto_gate.chat.outside_calls import with_text_calls, without_text_calls
 from veto_gate.chat.proposals import STREAM_CUT, Proposal
 from veto_gate.chat.review import PARAGRAPH, TRY_AGAIN, summed
@@ -68,7 +69,7 @@ class ItemTurn(BaseTurn):
         calls = [item for item in items if api.kind(item) in (Kind.CALL, Kind.UNKNOWN)]
         check_call_count(len(calls), most := limits.calls_per_turn)
         text, thinking = self._joined(items, Kind.TEXT), self._joined(items, Kind.THINKING)
-        check_call_size(calls, [text, thinking] if self._tools else ())
+        check_call_size(calls, [text, thinking] if self._tools else (), self._tools)
         placed = proposals_among(self.request, items, api.stopped_short(answer), limits.nesting)
         if self.enforcing:
             self._note_server_tools(items)

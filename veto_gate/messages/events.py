@@ -4,7 +4,8 @@ from typing import Any
 
 from veto_core.formats.jsonio import Json, dumps, listed_in, objects_in
 from veto_core.storage.ticket import BODY_KEY
-from veto_gate.answer_size import Kept, check_call_size
+from veto_gate.answer_size import Kept
+from veto_gate.call_size import check_call_size
 from veto_gate.items.api import ItemApi, Kind, known_fields, string
 from veto_gate.items.events import EventReader, EventWriter, StreamedItem
 from veto_gate.items.turn import parsed
