@@ -33,6 +33,8 @@ from veto_core.storage.ticket import HEADER, Ticket, TicketSettings, issue
 _MOST_TIMES = 3
 _REFUSED = re.compile(rb"is too large|are too long")
 _REFUSED_AFTER = re.compile(rb"after ([\d,]+) bytes")
+_SLOW_TO_STREAM = "JSON rows in the text"
+"""It is refused only at its end, which at the size limit takes minutes."""
 _OF_RESULTS = ("text", "text with €", "text with 🙂", "small values", "small parts")
 
 
@@ -82,6 +84,8 @@ def measure(site: Site, peers: Path) -> Iterator[Finding]:
 def _growth(stack: psutil.Process, client: "_Client") -> tuple[int, int]:
     """From the size limit down to the first answer that passes: its size, and the worst growth."""
     size, worst = MAX_REPLY_BYTES * 0.997, 0
+    if client.case.stream and client.case.kind == _SLOW_TO_STREAM:
+        size /= 16
     while True:
         # A new worker, since memory that an earlier answer has freed would hide some of the growth.
         old = descendants(stack, "-m veto_web")[-1]

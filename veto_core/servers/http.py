@@ -16,9 +16,11 @@ from urllib3 import BaseHTTPResponse
 
 from veto_core.errors import BadInput, Unreachable, WorkFailed
 from veto_core.formats.jsonio import Json, dumps, loads
+from veto_core.pacing import Pace
 
 CONNECT_TIMEOUT_S = 10.0
 MAX_REPLY_BYTES = 256 * 2**20
+_CHUNK_BYTES = 2**16
 _KEPT_CONNECTIONS = 256
 
 # Servers agree on no code for these, so their wording has to tell.
@@ -123,10 +125,15 @@ class Server:
 
     def chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
         """The body as it arrives. Leaving early closes the connection, which stops the model."""
+        pace, unpaced = Pace(), 0
         try:
             with self._explained():
-                while chunk := response.read1(65536, decode_content=True):
+                while chunk := response.read1(_CHUNK_BYTES, decode_content=True):
                     yield chunk
+                    # A server that is faster than its reader never makes it wait.
+                    if (unpaced := unpaced + len(chunk)) >= _CHUNK_BYTES:
+                        unpaced = 0
+                        pace()
         except BaseException:
             response.close()
             raise
