@@ -2,11 +2,14 @@ import json
 import random
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from tests.support.fake_server import Reply
 from veto_core.formats.jsonio import digest, loads_strict, paced_digest
 from veto_core.pacing import PIECE, count_in
+from veto_core.servers.http import Server
 
 
 def test_a_socket_is_served_in_the_middle_of_paced_work():
@@ -27,6 +30,14 @@ for step in paced(range(9)):
 print(step)
 """
     assert int(subprocess.check_output([sys.executable, "-c", script])) <= 2
+
+
+@pytest.mark.parametrize(("size", "pauses"), [(2**10, False), (2**20, True)])
+def test_a_long_answer_that_never_makes_its_reader_wait_is_paced(server, monkeypatch, size, pauses):
+    monkeypatch.setattr("veto_core.servers.http.Pace", lambda: pace)
+    server.respond, pace, client = lambda request: Reply(b"x" * size), Mock(), Server(server.url)
+    assert len(client.read(client.open("POST", "/", {}))) == size
+    assert pace.called == pauses
 
 
 def test_a_digest_in_pieces_is_that_of_the_whole():
