@@ -44,9 +44,10 @@ class Content:
         return [_TOKEN] * count * self.logprobs
 
 
-def _in_text(memo: object, quote: str = '"') -> Content:
-    text = dumps({"name": "pay", "arguments": {"memo": memo} | _PAYMENT}).decode()
-    return _in_pieces(text.replace('"', quote))
+def _in_text(memo: str, quote: str = '"') -> Content:
+    """`memo` is JSON already, since orjson cannot write a list of 100 million."""
+    text = dumps({"name": "pay", "arguments": {"memo": None} | _PAYMENT}).decode()
+    return _in_pieces(text.replace("null", memo).replace('"', quote))
 
 
 def _in_pieces(text: str) -> Content:
@@ -65,8 +66,8 @@ KINDS: dict[str, Callable[[int], Content]] = {
     "arguments of small values": lambda n: Content(memos=[[[]] * n]),
     "128 calls with 🙂": lambda n: Content(memos=["🙂" + "a" * n] * 128),
     "JSON rows in the text": lambda n: _in_pieces(dumps([_ROW] * n).decode()),
-    "a long call in the text": lambda n: _in_text("a" * n),
-    "small values in the text": lambda n: _in_text([1] * n, quote="'"),
+    "a long call in the text": lambda n: _in_text(f'"{"a" * n}"'),
+    "small values in the text": lambda n: _in_text(f"[{'1,' * n}1]", quote="'"),
 }
 """Each grows in proportion to its number."""
 
