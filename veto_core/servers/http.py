@@ -17,6 +17,7 @@ from urllib3 import BaseHTTPResponse
 from veto_core.errors import BadInput, Unreachable, WorkFailed
 from veto_core.formats.jsonio import Json, dumps, loads
 from veto_core.pacing import Pace
+from veto_core.servers.connection import PlainConnection
 
 CONNECT_TIMEOUT_S = 10.0
 MAX_REPLY_BYTES = 256 * 2**20
@@ -275,7 +276,10 @@ def _way_to(
     """Whom to ask, and for what. The manager would work that out anew for every request."""
     if isinstance(pools, urllib3.ProxyManager):
         return pools, url
-    return pools.connection_from_url(url), urllib3.util.parse_url(url).request_uri
+    pool = pools.connection_from_url(url)
+    if pool.scheme == "http":
+        pool.ConnectionCls = PlainConnection
+    return pool, urllib3.util.parse_url(url).request_uri
 
 
 @cache

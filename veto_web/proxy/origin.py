@@ -1,6 +1,5 @@
 """Who sends a request, in which arm, and to which model."""
 
-import socket
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from veto_core.call import Identity
 from veto_core.config import Agent
 from veto_core.errors import BadInput
 from veto_core.formats.validation import NAME, NAME_RULE
+from veto_core.servers.connection import peek
 from veto_core.servers.endpoint import Endpoint
 from veto_gate.api_error import ApiError
 from veto_gate.parts import Caller
@@ -75,15 +75,4 @@ def header(environ: Environ, name: str) -> str | None:
 def hung_up(environ: Environ) -> bool:
     if (client := environ.get("gunicorn.socket")) is None:
         return False
-    if client.fileno() < 0:
-        return True
-    timeout = client.gettimeout()
-    client.settimeout(0)
-    try:
-        return not client.recv(1, socket.MSG_PEEK)
-    except BlockingIOError:
-        return False
-    except OSError:
-        return True
-    finally:
-        client.settimeout(timeout)
+    return client.fileno() < 0 or peek(client) == b""
