@@ -17,7 +17,7 @@ from veto_core.audit.chain import log_path
 from veto_core.audit.reader import read_chain
 from veto_core.formats.jsonio import Json, dumps
 
-_CLIENTS, _SECONDS, _ROUNDS = 32, 4, 3
+_CLIENTS, _SECONDS, _ROUNDS = 32, 3, 9
 _SCRIPT = """
 wrk.method, wrk.body = "POST", [==[%s]==]
 wrk.headers["Content-Type"], wrk.headers["Authorization"] = "application/json", "Bearer %s"
