@@ -102,7 +102,8 @@ def _growth(stack: psutil.Process, client: "_Client") -> tuple[int, int]:
             return int(size), worst
         while _REFUSED.search(ending):
             said = _REFUSED_AFTER.search(ending)
-            size = int(said[1].replace(b",", b"")) * 0.98 if said else size / 2
+            # `size` is only an estimate, so the same refusal can come twice.
+            size = min(size, int(said[1].replace(b",", b""))) * 0.98 if said else size / 2
             ending = client.ask(size)
 
 
