@@ -109,7 +109,10 @@ def test_a_clients_timeout_ends_a_hold(proxy, ledger, mode):
             await client.list_tools()
             with pytest.raises(MCPError, match="imed out"):
                 await client.call_tool("send_payment", invoice(5), read_timeout_seconds=0.3)
-            return await asyncio.to_thread(wait_for, lambda: proxy.events("approval"))
+            approvals = await asyncio.to_thread(wait_for, lambda: proxy.events("approval"))
+            # The SDK raises if it closes while the ended call's answer is still on its way.
+            assert (await client.list_tools(cache_mode="bypass")).tools
+            return approvals
 
     assert asyncio.run(main())[0]["approval"] == "unavailable"
     assert not (proxy.holds() or ledger.read_text())
